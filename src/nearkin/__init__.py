@@ -1,0 +1,51 @@
+"""Exact k-nearest-neighbour classification for arrays, tables and graph nodes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearkin import distributed as distributed
+    from nearkin.classify.knn import knn as knn
+    from nearkin.estimators import KNeighborsClassifier as KNeighborsClassifier
+    from nearkin.estimators import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from nearkin.estimators import KNeighborsRegressor as KNeighborsRegressor
+    from nearkin.estimators import KNeighborsTransformer as KNeighborsTransformer
+    from nearkin.estimators import NearestNeighbors as NearestNeighbors
+    from nearkin.graph import Graph as Graph
+    from nearkin.search.index import Index as Index
+    from nearkin.search.pairwise import euclidean_distance as euclidean_distance
+    from nearkin.search.results import Neighbors as Neighbors
+    from nearkin.storage import load as load
+    from nearkin.storage import save as save
+    from nearkin.tables import TableClassifier as TableClassifier
+
+# Names load on first use, so that `import nearkin` pays for no library that a program leaves alone.
+_HOMES = {
+    "Graph": "graph",
+    "Index": "search.index",
+    "KNeighborsClassifier": "estimators",
+    "KNeighborsClassifierCV": "estimators",
+    "KNeighborsRegressor": "estimators",
+    "KNeighborsTransformer": "estimators",
+    "NearestNeighbors": "estimators",
+    "Neighbors": "search.results",
+    "TableClassifier": "tables",
+    "euclidean_distance": "search.pairwise",
+    "knn": "classify.knn",
+    "load": "storage",
+    "save": "storage",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "distributed":
+        return import_module("nearkin.distributed")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

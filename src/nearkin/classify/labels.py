@@ -1,0 +1,56 @@
+"""Labels of any type, and the integer classes that stand for them in a vote."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def as_labels(values: Any, name: str) -> NDArray[Any]:
+    """A 1-D array that keeps each label as it is: NumPy alone would turn [1, "a"] into text."""
+    if isinstance(values, list | tuple):
+        kinds = set(map(type, values))
+        kind = kinds.pop() if len(kinds) == 1 else object
+        small_integers = kind is int and -(2**63) <= min(values) and max(values) < 2**63
+        if small_integers or kind in (bool, float, str, list) or issubclass(kind, np.generic):
+            labels = np.array(values)
+        else:
+            labels = np.fromiter(values, object, len(values))
+    else:
+        labels = np.asarray(values)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        return labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"{name} has shape {labels.shape}: give one label for each row")
+    return labels
+
+
+def _is_blank(label: Any) -> bool:
+    same = label == label  # false for NaN, and neither true nor false for pandas' NA
+    return label is None or not (same is True or same is np.True_) or label == ""
+
+
+def blank(labels: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which labels are missing: None, NaN, NaT or empty text."""
+    if labels.dtype == object:
+        return np.frompyfunc(_is_blank, 1, 1)(labels).astype(bool)
+    if labels.dtype.kind in "UST":
+        return np.strings.str_len(labels) == 0
+    return labels != labels
+
+
+def encode(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The distinct labels from lowest to highest, and each label's place among them.
+
+    Labels that cannot be compared are ordered by the name of their type, then by their text.
+    """
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    distinct = list(dict.fromkeys(labels.flat))
+    try:
+        distinct = sorted(distinct)
+    except TypeError:
+        distinct.sort(key=lambda label: (type(label).__name__, str(label)))
+    places = {label: place for place, label in enumerate(distinct)}
+    codes = np.fromiter(map(places.__getitem__, labels.flat), np.int64, labels.size)
+    return np.fromiter(distinct, object, len(distinct)), codes.reshape(labels.shape)

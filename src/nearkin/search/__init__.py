@@ -1,0 +1,1 @@
+"""Exact neighbour search. Nothing here knows about labels."""

@@ -1,0 +1,274 @@
+"""`Index`: rows to search, and the questions that can be asked of them."""
+
+import numbers
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearkin.search import inputs
+from nearkin.search.inputs import Rows
+from nearkin.search.kernels import pool
+from nearkin.search.kernels.collector import Found
+from nearkin.search.metrics import resolve
+from nearkin.search.question import Question
+from nearkin.search.results import Matches, Neighbors, without_self
+from nearkin.search.store import Snapshot, Store, concatenate
+
+_SELF_BLOCK_VALUES = 1 << 23  # stored values that `search_self` gathers at a time
+
+
+class Index:
+    """Exact nearest-neighbour search over the rows of `X`, dense or SciPy sparse.
+
+    A search returns the rows with the smallest (distance, row number), whatever the strategy, the
+    threads or the CPU. The index keeps its own copy of `X`, except that a read-only memory map is
+    borrowed. Any number of threads may search and change it at once.
+
+    `metric` is euclidean, cosine, manhattan, chebyshev, minkowski (with `p`), hamming or haversine
+    (latitude and longitude in radians). `n_jobs` limits the threads; None uses every core.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        metric: str = "euclidean",
+        *,
+        p: float = 2,
+        n_jobs: int | None = None,
+        strategy: str = "auto",
+    ) -> None:
+        self._configure(metric, p, n_jobs, strategy)
+        data = self._as_data(X, "X")
+        if not inputs.is_read_only_map(data):
+            data = inputs.private_copy(data, "X", pool.thread_count(n_jobs))
+        self._store = Store(data)
+
+    @classmethod
+    def _adopt(
+        cls, X: Any, metric: str, *, p: float = 2, n_jobs: int | None = None, name: str = "X"
+    ) -> Self:
+        """An index over `X` itself, for callers that will not change it while the index lives."""
+        index = cls.__new__(cls)
+        index._configure(metric, p, n_jobs, "auto")
+        data = index._as_data(X, name)
+        if not inputs.is_read_only_map(data):
+            data = inputs.readable(data)
+            inputs.check_all(data, name, pool.thread_count(n_jobs))
+        index._store = Store(data)
+        return index
+
+    def _configure(self, metric: str, p: float, n_jobs: int | None, strategy: str) -> None:
+        pool.check_jobs(n_jobs)
+        self._metric = resolve(metric, p)
+        self.n_jobs, self._strategy = n_jobs, strategy
+
+    def _as_data(self, X: Any, name: str) -> Rows:
+        data = inputs.as_rows(X, name)
+        if data.shape[0] == 0:
+            raise ValueError(f"{name} has shape {data.shape}: give at least one row")
+        if self.metric == "haversine" and data.shape[1] != 2:
+            raise ValueError(
+                f"{name} has {data.shape[1]} columns: haversine takes two, "
+                "latitude and longitude in radians"
+            )
+        return data
+
+    @property
+    def metric(self) -> str:
+        return self._metric.name
+
+    @property
+    def p(self) -> float:
+        return self._metric.p
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Row numbers given out so far, removed ones included, and columns."""
+        return self._store.count, self._store.width
+
+    def __len__(self) -> int:
+        """The number of rows that a search can return."""
+        now = self._store.snapshot()
+        return now.count if now.present is None else int(np.count_nonzero(now.present))
+
+    def __repr__(self) -> str:
+        return f"<Index of {len(self):,} rows x {self.shape[1]:,} columns, {self.metric}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Everything that makes up the index. `data` may be its own rows: do not write to it."""
+        now = self._store.snapshot()
+        return {
+            "data": concatenate([segment.data for segment in now.segments]),
+            "removed": np.empty(0, np.int64)
+            if now.present is None
+            else np.flatnonzero(~now.present),
+            "metric": self.metric,
+            "p": self.p,
+            "n_jobs": self.n_jobs,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Take over the arrays of `state`, checking them as any user's."""
+        adopted = self._adopt(state["data"], state["metric"], p=state["p"], n_jobs=state["n_jobs"])
+        vars(self).update(vars(adopted))
+        self.remove(state["removed"])
+
+    def take(self, rows: ArrayLike) -> Rows:
+        """A copy of the values of some rows, perhaps in a narrower type that holds them exactly."""
+        now = self._store.snapshot()
+        return now.take(_row_numbers(rows, now.count))
+
+    def search(
+        self,
+        queries: Any,
+        k: int,
+        *,
+        where: ArrayLike | None = None,
+        progress: Callable[[int], object] | None = None,
+    ) -> Neighbors:
+        """The `k` nearest rows to each query, among the rows where the mask `where` is true.
+
+        One point counts as one query. `progress` is called, from any thread, with the number of
+        queries that have just been finished.
+        """
+        queries, k = self._as_queries(queries), inputs.check_count(k)
+        question = self._question(self._store.snapshot(), where)
+        _check_enough(k, question.available, where)
+        return _neighbors(question.nearest(queries, k, progress=progress))
+
+    def search_self(
+        self,
+        k: int,
+        *,
+        rows: ArrayLike | None = None,
+        where: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Neighbors:
+        """The `k` nearest other rows to each of `rows` (numbers or a mask; by default all).
+
+        A row is left out by its number, so its duplicates still count. With `groups`, a label for
+        each row, every row of its group is left out.
+        """
+        k, now = inputs.check_count(k), self._store.snapshot()
+        question = self._question(now, where)
+        own = _own_rows(rows, now)
+        if groups is None:
+            left_out = int(question.allowed is None or question.allowed[own].any())
+        else:
+            question.groups = codes = _group_codes(groups, now.count)
+            candidates = codes if question.allowed is None else codes[question.allowed]
+            left_out = int(np.bincount(candidates, minlength=now.count)[codes[own]].max(initial=0))
+        _check_enough(
+            k, question.available - left_out, where, "itself" if groups is None else "its group"
+        )
+
+        result = Neighbors(np.empty((len(own), k)), np.empty((len(own), k), np.int64))
+        stored = sum(segment.data.size for segment in now.segments)
+        question.coming = len(own)
+        for block in pool.slices(
+            len(own), _SELF_BLOCK_VALUES // (stored // now.count + 4 * k) + 256
+        ):
+            queries = now.take(own[block])
+            if question.groups is not None:
+                found = _neighbors(question.nearest(queries, k, query_groups=codes[own[block]]))
+            else:
+                found = without_self(_neighbors(question.nearest(queries, k + 1)), own[block])
+            result.distances[block], result.rows[block] = found
+        return result
+
+    def within(self, queries: Any, radius: float, *, where: ArrayLike | None = None) -> Matches:
+        """Every row whose distance from a query is at most `radius`."""
+        if not isinstance(radius, numbers.Real) or not float(radius) >= 0:
+            raise ValueError(f"radius is {radius!r}: give a number that is 0 or more")
+        queries = self._as_queries(queries)
+        return self._question(self._store.snapshot(), where).within(queries, float(radius))
+
+    def add(self, X: Any) -> NDArray[np.int64]:
+        """Append rows, or one point, and return their row numbers."""
+        data = self._as_width(X, "X")
+        if self._store.count + data.shape[0] > inputs.MAX_ROWS:
+            raise ValueError(f"an index holds at most {inputs.MAX_ROWS:,} rows: shard the data")
+        if data.shape[0] == 0:
+            return np.empty(0, np.int64)
+        first_row = self._store.add(inputs.private_copy(data, "X", pool.thread_count(self.n_jobs)))
+        return np.arange(first_row, first_row + data.shape[0])
+
+    def remove(self, rows: ArrayLike) -> None:
+        """Leave rows out of every later search. No other row's number changes."""
+        numbers = _row_numbers(rows, self._store.count)
+        if len(numbers):
+            self._store.remove(numbers)
+
+    def _as_width(self, values: Any, name: str) -> Rows:
+        rows = inputs.as_rows(values, name, accept_one=True)
+        inputs.check_width(rows, name, self._store.width)
+        return rows
+
+    def _as_queries(self, values: Any) -> Rows:
+        queries = self._as_width(values, "queries")
+        inputs.check_all(queries, "queries", 1)
+        return queries
+
+    def _question(self, now: Snapshot, where: ArrayLike | None) -> Question:
+        allowed = now.present
+        if where is not None:
+            mask = np.asarray(where)
+            if mask.dtype != bool or mask.shape != (now.count,):
+                raise ValueError(
+                    f"where is {mask.dtype} with shape {mask.shape}: "
+                    f"give a boolean mask with one entry for each of the {now.count} rows"
+                )
+            allowed = np.ascontiguousarray(mask) if allowed is None else mask & allowed
+        threads = pool.thread_count(self.n_jobs)
+        return Question(now, self._metric, self._strategy, threads, allowed)
+
+
+def _neighbors(found: Found) -> Neighbors:
+    if found.filled.size and found.filled.min() < found.rows.shape[1]:
+        raise ValueError("a distance is too large for float64: rescale the data")
+    return Neighbors(found.distances, found.rows)
+
+
+def _check_enough(k: int, available: int, where: Any, left_out: str = "") -> None:
+    if k > available:
+        which = " where the mask is true" if where is not None else ""
+        which += f" once a row leaves out {left_out}" if left_out else ""
+        raise ValueError(
+            f"k is {k} but there are only {available} rows{which}: lower k or give more rows"
+        )
+
+
+def _row_numbers(rows: ArrayLike, count: int) -> NDArray[np.int64]:
+    numbers = np.atleast_1d(rows)
+    if numbers.dtype == bool and numbers.shape == (count,):
+        return np.flatnonzero(numbers)
+    if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
+        raise TypeError(
+            f"rows is {numbers.dtype} with shape {numbers.shape}: "
+            f"give a list of row numbers, or a mask of length {count}"
+        )
+    outside = numbers[(numbers < 0) | (numbers >= count)]
+    if len(outside):
+        raise ValueError(f"there is no row {outside[0]}: row numbers run from 0 to {count - 1}")
+    return numbers.astype(np.int64)
+
+
+def _own_rows(rows: ArrayLike | None, now: Snapshot) -> NDArray[np.int64]:
+    if rows is None:
+        return np.arange(now.count) if now.present is None else np.flatnonzero(now.present)
+    own = _row_numbers(rows, now.count)
+    if now.present is not None and not now.present[own].all():
+        raise ValueError(f"row {own[~now.present[own]][0]} was removed: leave it out of rows")
+    return own
+
+
+def _group_codes(groups: ArrayLike, count: int) -> NDArray[np.int32]:
+    labels = np.asarray(groups)
+    if labels.shape != (count,):
+        raise ValueError(f"groups has shape {labels.shape}: give one for each of the {count} rows")
+    if labels.dtype == object:
+        seen: dict[Any, int] = {}
+        return np.array([seen.setdefault(label, len(seen)) for label in labels], np.int32)
+    return np.unique(labels, return_inverse=True)[1].astype(np.int32)

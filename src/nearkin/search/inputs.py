@@ -1,0 +1,222 @@
+"""The door: users' arrays become rows that kernels can read, or an error that says why not.
+
+`Rows` are a 2-D NumPy array of a real type, or a SciPy CSR array of floats with sorted columns.
+"""
+
+import mmap
+import numbers
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.search.kernels import pool
+
+Rows: TypeAlias = Any
+
+MAX_ROWS = 2**31 - 2**16  # kernels number rows and columns with int32
+MAX_MAGNITUDE = 1e300  # leaves room for any sum of differences
+_EXACT_INTEGERS = 2**53
+_CHUNK_VALUES = 1 << 19  # small enough to be checked from cache right after it is copied
+
+
+def is_sparse(values: Any) -> bool:
+    module = sys.modules.get("scipy.sparse")  # nobody holds a sparse array without importing it
+    return module is not None and module.issparse(values)
+
+
+def is_read_only_map(values: Any) -> bool:
+    """Whether an array is a view of a file that was mapped for reading only."""
+    while isinstance(values, np.ndarray | memoryview):
+        values = values.obj if isinstance(values, memoryview) else values.base
+    return isinstance(values, mmap.mmap) and memoryview(values).readonly
+
+
+def _as_numbers(values: Any, name: str) -> NDArray[Any]:
+    if np.ma.is_masked(values) if "numpy.ma" in sys.modules else False:
+        raise ValueError(f"{name} has masked cells: fill them in or drop their rows")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of different lengths: make them all equal") from error
+    if array.dtype.kind == "f" and not isinstance(values, np.ndarray) and array.size:
+        # NumPy silently rounds large integers that share a list or a frame with floats.
+        if np.fmax.reduce(np.abs(array), axis=None) >= np.float64(_EXACT_INTEGERS):
+            exact = values.astype(object) if hasattr(values, "astype") else values
+            array = np.asarray(exact.rows() if hasattr(exact, "rows") else exact, dtype=object)
+    if array.dtype.kind == "O":
+        for cell in array.flat:
+            if not isinstance(cell, numbers.Number | np.bool_) or isinstance(cell, complex):
+                raise TypeError(f"{name} holds {cell!r}, which is not a real number: encode it")
+    elif array.dtype.kind not in "biuf":
+        raise TypeError(
+            f"{name} holds {array.dtype} values: give real numbers, or use TableClassifier for text"
+        )
+    return array
+
+
+def _canonical_sparse(values: Any, name: str) -> Rows:
+    from scipy import sparse
+
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"{name} holds {values.dtype} values: give real numbers")
+    rows = sparse.csr_array(values.reshape(1, -1) if values.ndim == 1 else values, copy=True)
+    rows.check_format()
+    rows.sum_duplicates()
+    check_values(rows, name)
+    rows = rows.astype(
+        np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64, copy=False
+    )
+    rows.eliminate_zeros()
+    return rows
+
+
+def as_rows(values: Any, name: str, *, accept_one: bool = False) -> Rows:
+    """Check type and shape. A dense result may be a view, and still needs `check_values`."""
+    if type(values) is np.ndarray and values.dtype.kind in "fiu":
+        rows = values
+    elif is_sparse(values):
+        rows = _canonical_sparse(values, name)
+    else:
+        rows = _as_numbers(values, name)
+    if rows.ndim == 1 and accept_one:
+        rows = rows[None]
+    if rows.ndim != 2:
+        raise ValueError(
+            f"{name} has shape {rows.shape}: give a 2-D array with a row for each point "
+            "(reshape(-1, 1) if the points have one feature)"
+        )
+    if rows.shape[1] == 0:
+        raise ValueError(f"{name} has shape {rows.shape}: give at least one column")
+    if max(rows.shape) > MAX_ROWS:
+        raise ValueError(f"{name} has shape {rows.shape}, over the limit of {MAX_ROWS:,}: shard it")
+    if rows.dtype.kind == "O" or rows.dtype.itemsize > 8:
+        return _narrow_exactly(rows, name)
+    return rows
+
+
+def _refuse(rows: Rows, bad: NDArray[np.bool_], name: str, first_row: int, remedy: str) -> None:
+    if not bad.any():
+        return
+    place = int(bad.argmax())
+    if isinstance(rows, np.ndarray):
+        row, column = divmod(place, rows.shape[1])
+        value = rows[row, column]
+    else:
+        row = int(np.searchsorted(rows.indptr, place, side="right")) - 1
+        column, value = rows.indices[place], rows.data[place]
+    raise ValueError(f"{name} has {value} at row {first_row + row}, column {column}: {remedy}")
+
+
+_INEXACT = "float64 cannot hold it exactly, so subtract an offset from that column or round it"
+
+
+def _narrow_exactly(rows: NDArray[Any], name: str) -> NDArray[np.float64]:
+    """Python numbers and long doubles. Decimals and fractions round, as they would in `float`."""
+    if rows.dtype.kind == "O":
+        _refuse(rows, np.abs(rows) > MAX_MAGNITUDE, name, 0, "rescale that column")
+        rounds = np.frompyfunc(
+            lambda x: isinstance(x, numbers.Integral) and int(x) != float(x), 1, 1
+        )
+        _refuse(rows, rounds(rows).astype(bool), name, 0, _INEXACT)
+        return rows.astype(np.float64)
+    with np.errstate(over="ignore"):
+        narrow = rows.astype(np.float64)
+    _refuse(rows, (narrow != rows) & (rows == rows), name, 0, _INEXACT)
+    return narrow
+
+
+def check_values(rows: Rows, name: str, first_row: int = 0) -> None:
+    """Refuse NaN, infinity, and values that float64 arithmetic would change or overflow on."""
+    values = rows if isinstance(rows, np.ndarray) else rows.data
+    is_float = values.dtype.kind == "f"
+    if not values.size or (not is_float and values.itemsize < 8):
+        return
+    limit = MAX_MAGNITUDE if is_float else _EXACT_INTEGERS
+    if values.itemsize < 8:
+        if np.isfinite(values).all():
+            return
+    elif -limit <= values.min().item() and values.max().item() <= limit:
+        return
+    if is_float:
+        _refuse(rows, ~np.isfinite(values), name, first_row, "fill it in or drop that row")
+        huge = f"values may be at most {MAX_MAGNITUDE:g} in size, so rescale that column"
+        _refuse(rows, np.abs(values) > MAX_MAGNITUDE, name, first_row, huge)
+    else:
+        changed = values.astype(np.float64).astype(object) != values.astype(object)
+        _refuse(rows, changed, name, first_row, _INEXACT)
+
+
+def chunks(rows: Rows) -> list[slice]:
+    return pool.slices(rows.shape[0], max(_CHUNK_VALUES // rows.shape[1], 1))
+
+
+def check_all(rows: Rows, name: str, threads: int, first_row: int = 0) -> None:
+    """`check_values` with a fixed workspace, on several threads. Sparse rows are checked already."""
+    if isinstance(rows, np.ndarray):
+        pool.run(
+            lambda chunk: check_values(rows[chunk], name, first_row + chunk.start),
+            chunks(rows),
+            threads,
+        )
+
+
+def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
+
+
+def readable(rows: Rows) -> Rows:
+    """The rows in a layout that kernels read, copied only if they are not in one."""
+    if not isinstance(rows, np.ndarray) or (
+        rows.flags.carray and rows.dtype.isnative and rows.dtype.kind != "b"
+    ):
+        return rows
+    return np.require(rows, kernel_dtype(rows.dtype), "CA")
+
+
+def private_copy(rows: Rows, name: str, threads: int) -> Rows:
+    """Checked, readable rows that nobody else can change."""
+    if not isinstance(rows, np.ndarray):
+        return rows
+    copy = np.empty(rows.shape, kernel_dtype(rows.dtype))
+
+    def fill(chunk: slice) -> None:
+        copy[chunk] = rows[chunk]
+        check_values(copy[chunk], name, chunk.start)
+
+    pool.run(fill, chunks(rows), threads)
+    return copy
+
+
+def in_layout(rows: Rows, *, sparse: bool) -> Rows:
+    """The same values, sparse or dense as asked."""
+    if isinstance(rows, np.ndarray) != sparse:
+        return rows
+    if not sparse:
+        return rows.toarray()
+    from scipy.sparse import csr_array
+
+    return csr_array(rows.astype(np.promote_types(rows.dtype, np.float32), copy=False))
+
+
+def as_queries(rows: Rows, *, sparse: bool) -> Rows:
+    """A block of queries as kernels take them: float64, in the layout of the stored rows."""
+    rows = in_layout(rows, sparse=sparse)
+    return rows.astype(np.float64, copy=False) if sparse else np.array(rows, np.float64, order="C")
+
+
+def check_count(k: Any, name: str = "k") -> int:
+    if type(k) is not int and (isinstance(k, bool) or not isinstance(k, numbers.Integral)):
+        raise TypeError(f"{name} is {k!r}: give a whole number of neighbours, such as 5")
+    if k < 1:
+        raise ValueError(f"{name} is {k}: ask for at least 1 neighbour")
+    return int(k)
+
+
+def check_width(rows: Rows, name: str, width: int) -> None:
+    if rows.shape[1] != width:
+        raise ValueError(
+            f"{name} has {rows.shape[1]} columns but the stored rows have {width}: "
+            "give the same features in the same order"
+        )

@@ -1,0 +1,1 @@
+"""What every search strategy is built from: compiled code, vectors and threads."""

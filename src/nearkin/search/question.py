@@ -1,0 +1,87 @@
+"""Checked queries against one snapshot of an index, answered a segment at a time."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.search.inputs import Rows
+from nearkin.search.kernels import pool
+from nearkin.search.kernels.collector import Found, Rules
+from nearkin.search.kernels.matrix import frozen
+from nearkin.search.metrics import Metric
+from nearkin.search.request import NO_RULES, Request
+from nearkin.search.results import Matches, nothing_found
+from nearkin.search.store import Snapshot
+
+_FIRST_CAPACITY, _CAPACITY_GROWTH = 64, 16
+_WITHIN_BLOCK_PLACES = 1 << 22
+
+
+class Question:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        metric: Metric,
+        strategy: str,
+        threads: int,
+        allowed: NDArray[np.bool_] | None,
+    ) -> None:
+        self._segments = snapshot.segments
+        self._metric, self._strategy, self._threads = metric, strategy, threads
+        self.allowed = allowed
+        self.available = snapshot.count if allowed is None else int(np.count_nonzero(allowed))
+        self.groups: NDArray[np.int32] | None = None
+        self.coming = 0  # all the queries to plan for, where they are asked in blocks
+
+    def nearest(
+        self,
+        queries: Rows,
+        k: int,
+        *,
+        radius: float = np.inf,
+        query_groups: NDArray[np.int32] | None = None,
+        progress: Callable[[int], object] | None = None,
+    ) -> Found:
+        """Up to `k` rows for each query, none beyond `radius`."""
+        found = nothing_found(np.full(queries.shape[0], radius), k)
+        if not queries.shape[0]:
+            return found
+        for segment in self._segments:
+            rules = Rules(
+                NO_RULES.allowed if self.allowed is None else frozen(self.allowed[segment.span]),
+                NO_RULES.groups if self.groups is None else frozen(self.groups[segment.span]),
+                NO_RULES.query_groups if query_groups is None else frozen(query_groups),
+                NO_RULES.next_twin,
+                segment.first_row,
+            )
+            segment.search(
+                Request(segment.data, self._metric, queries, rules, found, self._threads, progress)
+            )
+            progress = None  # the first segment is by far the largest
+        return found
+
+    def within(self, queries: Rows, radius: float) -> Matches:
+        """Search with room for a few matches, and again with more for queries that fill it."""
+        counts = np.zeros(queries.shape[0], np.int64)
+        pieces = []
+        pending, capacity = np.arange(len(counts)), _FIRST_CAPACITY
+        while len(pending):
+            capacity, self.coming = min(capacity, self.available + 1), len(pending)
+            for block in pool.slices(len(pending), _WITHIN_BLOCK_PLACES // capacity + 1):
+                asked = pending[block]
+                found = self.nearest(queries[asked], capacity, radius=radius)
+                counts[asked] = found.filled
+                complete = np.where(found.filled < capacity, found.filled, 0)
+                owner, place = np.nonzero(np.arange(capacity) < complete[:, None])
+                pieces.append(
+                    (asked[owner], place, found.distances[owner, place], found.rows[owner, place])
+                )
+            pending, capacity = pending[counts[pending] == capacity], capacity * _CAPACITY_GROWTH
+
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        matches = Matches(np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts)
+        for owners, place, distances, rows in pieces:
+            positions = starts[owners] + place
+            matches.distances[positions], matches.rows[positions] = distances, rows
+        return matches

@@ -1,0 +1,133 @@
+"""One search over one block of stored rows, and how its work is shared among threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.search.inputs import Rows, as_queries
+from nearkin.search.kernels import pool
+from nearkin.search.kernels.collector import Found, Job, Rules
+from nearkin.search.kernels.distance import Pairing, measurer
+from nearkin.search.kernels.matrix import as_matrix, frozen
+from nearkin.search.metrics import Metric
+from nearkin.search.results import Neighbors, merge, nothing_found
+
+NO_INTEGERS = frozen(np.empty(0, np.int32))
+NO_RULES = Rules(frozen(np.empty(0, bool)), NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, 0)
+
+_WORTH_A_THREAD = 150e-6  # seconds; about three times what waking a thread costs
+_LONGEST_CALL = 0.04  # seconds, as estimated; Ctrl-C waits for a kernel to return
+
+
+class Sweep(Protocol):
+    """Offers a job's queries the candidates among positions `start` to `stop` of a structure."""
+
+    def __call__(self, job: Job, start: int, stop: int, /) -> object: ...
+
+
+@dataclass(slots=True)
+class Request:
+    data: Rows
+    metric: Metric
+    queries: Rows
+    rules: Rules
+    found: Found
+    threads: int
+    progress: Callable[[int], object] | None = None
+
+    @property
+    def k(self) -> int:
+        return self.found.rows.shape[1]
+
+    def job(self, block: slice) -> tuple[Job, Rows]:
+        """What a kernel needs for a block of the queries, and that block as float64."""
+        sparse = not isinstance(self.data, np.ndarray)
+        queries, rules, found = self.queries, self.rules, self.found
+        if block.stop - block.start < queries.shape[0]:
+            queries = queries[block]
+            rules = rules._replace(query_groups=rules.query_groups[block])
+            found = Found(*(field[block] for field in found))
+        queries = as_queries(queries, sparse=sparse)
+        address = measurer(self.metric.name, self.data.dtype, sparse).address
+        pairing = Pairing(as_matrix(self.data), as_matrix(queries), address, self.metric.p)
+        return Job(pairing, rules, found), queries
+
+    def report(self, block: slice) -> None:
+        if self.progress is not None:
+            self.progress(block.stop - block.start)
+
+    def spread(
+        self,
+        prepare: Callable[[Rows], Sweep],
+        positions: int,
+        *,
+        seconds: float,
+        block_size: int,
+        step: int = 1,
+    ) -> None:
+        """Sweep every position for every query: a block of queries, or else of rows, a thread.
+
+        `prepare` readies a block of queries, `seconds` estimates the work for one query, and
+        ranges of positions begin at multiples of `step`.
+        """
+        count = self.queries.shape[0]
+        threads = self.threads if seconds * count > _WORTH_A_THREAD else 1
+
+        def sweep_range(sweep: Sweep, job: Job, part: slice) -> None:
+            calls = int(seconds * len(job.found.limits) / _LONGEST_CALL) + 1
+            stride = _round_up(positions // calls + 1, step)
+            for start in range(part.start, part.stop, stride):
+                sweep(job, start, min(start + stride, part.stop))
+
+        def sweep_block(block: slice) -> None:
+            job, queries = self.job(block)
+            sweep_range(prepare(queries), job, slice(0, positions))
+            self.report(block)
+
+        if threads == 1 and count <= block_size:
+            sweep_block(slice(0, count))
+        elif threads == 1 or count >= 8 * threads:
+            blocks = _round_up(-(-count // block_size), threads)
+            size = min(_round_up(-(-count // blocks), 4), block_size)
+            pool.run(sweep_block, pool.slices(count, size), threads)
+        else:
+            job, queries = self.job(slice(0, count))
+            sweep = prepare(queries)
+            parts = pool.slices(positions, _round_up(positions // threads + 1, step))
+            jobs = [job, *(job._replace(found=_branch(job.found)) for _ in parts[1:])]
+            pool.run(lambda i: sweep_range(sweep, jobs[i], parts[i]), range(len(parts)), threads)
+            _join([each.found for each in jobs])
+            self.report(slice(0, count))
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def _branch(found: Found) -> Found:
+    return nothing_found(found.limits.copy(), found.rows.shape[1])
+
+
+def _join(branches: list[Found]) -> None:
+    """Merge what each thread found into the first."""
+    first = branches[0]
+    k = first.rows.shape[1]
+    filled = np.minimum(sum(branch.filled for branch in branches), k)
+    for branch in branches:
+        branch.distances[np.arange(k) >= branch.filled[:, None]] = np.inf
+    parts = [Neighbors(branch.distances, branch.rows) for branch in branches]
+    first.distances[:], first.rows[:] = merge(parts, k)
+    first.filled[:] = filled
+    np.minimum(first.limits, first.distances[:, -1], out=first.limits)
+
+
+class Structure(Protocol):
+    """What a strategy builds over some of a block's rows."""
+
+    def search(self, request: Request) -> None: ...
+
+
+Members = NDArray[np.int32]

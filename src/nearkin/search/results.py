@@ -1,0 +1,48 @@
+"""What a search returns, and the ordering rule for distances that were computed elsewhere."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.search.kernels.collector import Found
+
+
+class Neighbors(NamedTuple):
+    """Two (queries, k) arrays, nearest first. Equal distances are in order of row number."""
+
+    distances: NDArray[np.float64]
+    rows: NDArray[np.int64]
+
+
+class Matches(NamedTuple):
+    """Rows within a radius, nearest first: query i has `rows[starts[i]:starts[i + 1]]`."""
+
+    distances: NDArray[np.float64]
+    rows: NDArray[np.int64]
+    starts: NDArray[np.int64]
+
+
+def nothing_found(limits: NDArray[np.float64], k: int) -> Found:
+    count = len(limits)
+    return Found(
+        np.empty((count, k)), np.empty((count, k), np.int64), np.zeros(count, np.int64), limits
+    )
+
+
+def merge(parts: Sequence[Neighbors], k: int) -> Neighbors:
+    """The k best of several results for the same queries over different rows."""
+    distances = np.concatenate([part.distances for part in parts], axis=1)
+    rows = np.concatenate([part.rows for part in parts], axis=1)
+    order = np.lexsort((rows, distances))[:, :k]
+    each = np.arange(len(order))[:, None]
+    return Neighbors(distances[each, order], rows[each, order])
+
+
+def without_self(found: Neighbors, own_rows: NDArray[np.integer]) -> Neighbors:
+    """Turn k + 1 neighbours into k, dropping each query's own row or else the farthest."""
+    others = found.rows != own_rows[:, None]
+    others[:, -1] &= ~others.all(axis=1)
+    shape = len(own_rows), others.shape[1] - 1
+    return Neighbors(found.distances[others].reshape(shape), found.rows[others].reshape(shape))

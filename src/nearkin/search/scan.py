@@ -1,0 +1,56 @@
+"""The plain scan: measure every row. It builds nothing and serves every metric."""
+
+import numpy as np
+
+from nearkin.search.inputs import Rows
+from nearkin.search.kernels.collector import BATCH, Job, collect
+from nearkin.search.kernels.jit import kernel
+from nearkin.search.kernels.memory import at, share, stack
+from nearkin.search.metrics import Metric
+from nearkin.search.request import NO_INTEGERS, Members, Request
+
+_QUERY_BLOCK = 64
+
+
+class NotFiniteError(ValueError):
+    """A distance came out as NaN or infinity."""
+
+
+@kernel
+def _scan(job: Job, members: Members, start: int, stop: int) -> bool:
+    shared, rows, finite = share(job), stack(np.int32, BATCH), True
+    while start < stop:  # rows outermost, so that a batch stays in cache for all the queries
+        count = min(BATCH, stop - start)
+        for i in range(count):
+            rows[i] = at(members, start)[i] if members.size else start + i
+        for query in range(job.found.limits.size):
+            finite &= collect(shared, query, rows, count)
+        start += count
+    return finite
+
+
+def row_seconds(data: Rows, metric: Metric) -> float:
+    """About how long one core takes to measure a row that is in cache."""
+    if isinstance(data, np.ndarray):
+        values, each = data.shape[1], 0.15e-9
+    else:
+        values, each = 2 * data.nnz / data.shape[0], 4e-9
+    if metric.name in ("minkowski", "haversine"):
+        return 40e-9 + max(values, 8) * 12e-9
+    return 4e-9 + values * each
+
+
+class Scan:
+    def __init__(self, members: Members | None = None) -> None:
+        self._members = members
+
+    def search(self, request: Request) -> None:
+        members = NO_INTEGERS if self._members is None else self._members
+        count = request.data.shape[0] if self._members is None else len(members)
+
+        def sweep(job: Job, start: int, stop: int) -> None:
+            if not _scan(job, members, start, stop):
+                raise NotFiniteError("a distance is too large for float64: rescale the data")
+
+        seconds = count * row_seconds(request.data, request.metric)
+        request.spread(lambda _: sweep, count, seconds=seconds, block_size=_QUERY_BLOCK)
