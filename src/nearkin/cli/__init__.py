@@ -1,0 +1,90 @@
+"""The `nearkin` program: one module a command, each with a function called `command`.
+
+A command imports what is heavy inside that function, so that `--help` answers at once. It reports
+bad input by raising, and `main` turns the error into one line.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from nearkin.cli import terminal
+
+_COMMANDS = ("predict", "fill", "evaluate", "audit", "explain", "fit", "uql")
+_BAD_INPUT = (ValueError, TypeError, OSError, ImportError)
+# What a shell reports for a program that SIGINT or SIGPIPE ended.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"nearkin {version('nearkin')}")
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Label the rows of a table, or the nodes of a graph, from their nearest neighbours."""
+
+
+def _run(arguments: list[str]) -> None:
+    app = typer.Typer(
+        callback=_program,
+        add_completion=False,
+        rich_markup_mode=None,  # importing Rich would take longer than all the rest of --help
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in _COMMANDS:
+        if find_spec(f"nearkin.cli.{name}"):
+            app.command(name)(import_module(f"nearkin.cli.{name}").command)
+    program = typer.main.get_command(app)
+    with program.make_context("nearkin", arguments or ["--help"]) as context:
+        program.invoke(context)
+    sys.stdout.flush()  # here, a full disk or a closed pipe can still be reported
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory: give fewer rows or columns, or a smaller k"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, _BAD_INPUT):
+        return str(error)
+    return f"unexpected {type(error).__name__}: {error} (NEARKIN_DEBUG=1 shows the traceback)"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: terminal.say(f"note: {message}")
+            _run(list(sys.argv[1:] if arguments is None else arguments))
+    except typer.Exit as stop:
+        return stop.exit_code
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output again as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except typer.TyperException as error:
+        terminal.say(f"error: {error.format_message()} (see --help)")
+        return error.exit_code
+    except Exception as error:
+        if os.environ.get("NEARKIN_DEBUG"):
+            raise
+        terminal.say(f"error: {_cause(error)}")
+        return 1
+    return 0
