@@ -1,0 +1,25 @@
+"""Search on a Dask cluster. Dask is an extra, and loads only when a name here needs it."""
+
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearkin.distributed.sharded import ShardedIndex, map_neighbors
+
+__all__ = ["ShardedIndex", "is_dask", "map_neighbors"]
+
+
+def is_dask(values: Any) -> bool:
+    module = sys.modules.get("dask.array")  # nobody holds a Dask array without importing it
+    return module is not None and isinstance(values, module.Array)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'nearkin.distributed' has no attribute {name!r}")
+    try:
+        import_module("dask.array")
+    except ImportError as error:
+        raise ImportError(f'{name} needs Dask: run pip install "nearkin[dask]"') from error
+    return getattr(import_module("nearkin.distributed.sharded"), name)
