@@ -114,17 +114,22 @@ def leave_out(
     groups: NDArray[np.int64] | None = None,
     sample_rows: int | None = SAMPLE_ROWS,
     seed: int = 0,
+    every_class: bool = False,
 ) -> LeftOut:
     """Search once for the `k` neighbours of each row, leaving out the row or its whole group.
 
     `classes` and `groups` hold an integer for each row of the index. A row with a negative class is
     unlabelled: neither scored nor a neighbour. Above `sample_rows` labelled rows, a sample that
     depends only on `seed` and on which rows are labelled is scored, still against all rows.
+    `every_class` adds to it a row of each class that it missed.
     """
     labelled = classes >= 0
     rows = np.flatnonzero(labelled)
     if sample_rows is not None and len(rows) > sample_rows:
-        rows = np.sort(np.random.default_rng(seed).choice(rows, sample_rows, replace=False))
+        shuffled = np.random.default_rng(seed).permutation(rows)
+        rows = np.sort(shuffled[:sample_rows])
+        if every_class:
+            rows = np.union1d(rows, shuffled[np.unique(classes[shuffled], return_index=True)[1]])
     where = None if labelled.all() else labelled
     found = index.search_self(k, rows=rows, where=where, groups=groups)
     own_groups = None if groups is None else groups[rows]

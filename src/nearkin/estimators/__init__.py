@@ -1,0 +1,14 @@
+"""scikit-learn's neighbours estimators, over `Index` and the one vote."""
+
+from nearkin.estimators.classifier import KNeighborsClassifier
+from nearkin.estimators.regressor import KNeighborsRegressor
+from nearkin.estimators.selection import KNeighborsClassifierCV
+from nearkin.estimators.unsupervised import KNeighborsTransformer, NearestNeighbors
+
+__all__ = [
+    "KNeighborsClassifier",
+    "KNeighborsClassifierCV",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "NearestNeighbors",
+]

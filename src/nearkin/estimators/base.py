@@ -1,0 +1,247 @@
+"""What the five estimators share: an index over X, `kneighbors`, and their saved form."""
+
+import numbers
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.metrics import DistanceMetric
+from sklearn.neighbors import BallTree, KDTree
+from sklearn.neighbors._base import KNeighborsMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin import distributed
+from nearkin.estimators import metrics, state, validation
+from nearkin.search.external import ExternalIndex
+from nearkin.search.index import Index
+from nearkin.search.inputs import Rows
+from nearkin.search.metrics import Metric
+from nearkin.search.results import Neighbors
+
+COUNT = Interval(numbers.Integral, 1, None, closed="left")
+
+
+# The mixin makes `kneighbors_graph` from our `kneighbors`, and is how scikit-learn's functions
+# recognise a fitted neighbours estimator.
+class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_neighbors": [COUNT, None],
+        "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
+        "leaf_size": [COUNT],
+        "p": [Interval(numbers.Real, 0, None, closed="right"), None],
+        "metric": [StrOptions(metrics.METRIC_NAMES), callable, DistanceMetric],
+        "metric_params": [dict, None],
+        "n_jobs": [numbers.Integral, None],
+    }
+    n_features_in_: int
+
+    def __init__(
+        self,
+        n_neighbors: Any,
+        algorithm: str,
+        leaf_size: int,
+        metric: Any,
+        p: float | None,
+        metric_params: dict[str, Any] | None,
+        n_jobs: int | None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_index" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        name = self.metric if isinstance(self.metric, str) else None
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = name == "precomputed"
+        tags.input_tags.allow_nan = name == "nan_euclidean"
+        return tags
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Distances to each row's nearest training rows, and their numbers, nearest first.
+
+        Without `X`, the neighbours of each training row, itself left out.
+        """
+        distances, rows = self._answer(X, lambda: tuple, n_neighbors)
+        return (distances, rows) if return_distance else rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """`kneighbors` as a sparse matrix, of ones or with `mode="distance"` of distances."""
+        check_is_fitted(self)
+        return super().kneighbors_graph(X, self._k if n_neighbors is None else n_neighbors, mode)
+
+    @property
+    def _k(self) -> int:
+        return self.n_neighbors
+
+    @property
+    def _fit_X(self) -> Rows:
+        """A copy of the training rows, under the name that scikit-learn's estimators share."""
+        return self._local_index("reading them back").take(np.arange(self.n_samples_fit_))
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Check the parameters, and leave the model as it was if fitting fails."""
+        self._validate_params()
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _training_rows(self, X: Any) -> Any:
+        if isinstance(X, KNeighborsMixin):
+            check_is_fitted(X)
+            X = X._fit_X
+        elif isinstance(X, BallTree | KDTree):
+            X = np.asarray(X.data)
+        return validation.as_features(self, X, reset=True)
+
+    def _build(self, rows: Any, metric: Any) -> None:
+        metric, params = metrics.effective_metric(metric, self.p, self.metric_params)
+        try:
+            index = metrics.build_index(rows, metric, params, self.n_jobs)
+        except ValueError:
+            validation.refuse_gaps(rows, metric)
+            raise
+        metrics.check_algorithm(self.algorithm, metric, params)
+        self._install(index, metric, params)
+
+    def _install(self, index: Any, metric: Any, params: dict[str, Any]) -> None:
+        self._index = index
+        self.effective_metric_, self.effective_metric_params_ = metric, params
+        self.n_samples_fit_, self.n_features_in_ = index.shape
+
+    def _fit_supervised(self, X: Any, y: Any) -> NDArray[Any]:
+        """Index X, and return y as an array that matches it."""
+        rows, y = self._training_rows(X), validation.as_targets(self, y)
+        self._build(rows, self.metric)
+        validation.check_lengths(self.n_samples_fit_, y)
+        return y
+
+    def _more(self, X: Any, y: Any) -> tuple[Rows, NDArray[Any]]:
+        """The arguments of `partial_fit` as matching arrays."""
+        self._local_index("partial_fit")
+        X = X.compute() if distributed.is_dask(X) else X
+        rows, y = validation.as_features(self, X, reset=False), validation.as_targets(self, y)
+        validation.check_lengths(rows.shape[0], y)
+        return rows, y
+
+    def _add(self, rows: Rows) -> None:
+        try:
+            self._index.add(rows)
+        except ValueError:
+            validation.refuse_gaps(rows, self.effective_metric_)
+            raise
+        self.n_samples_fit_ = self._index.shape[0]
+
+    def _local_index(self, purpose: str) -> Any:
+        """The index, for what only one machine can do."""
+        if not isinstance(self._index, Index | ExternalIndex):
+            raise ValueError(
+                f"the training rows are a Dask array, which rules out {purpose}: "
+                "fit on a NumPy array or a memory map"
+            )
+        return self._index
+
+    def _answer(
+        self, X: Any, finisher: Callable[[], Callable[[Neighbors], Any]], k: Any = None
+    ) -> Any:
+        """Search, and apply what `finisher()` gives: at once, or lazily for Dask queries.
+
+        `finisher` is called after the search, so it has the target of any row that was found.
+        """
+        if "_index" not in vars(self):
+            check_is_fitted(self)
+        k = _check_count(self._k if k is None else k)
+        queries = None if X is None else validation.as_features(self, X, reset=False)
+        if k + (X is None) > self.n_samples_fit_:
+            raise ValueError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
+                f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}, "
+                f"n_samples = {self.n_samples_fit_ if queries is None else queries.shape[0]}"
+            )
+        self._index.n_jobs = self.n_jobs  # `set_params` may have changed it since `fit`
+        if distributed.is_dask(queries):
+            if isinstance(self._index, ExternalIndex):
+                queries = queries.compute()
+            else:
+                return distributed.map_neighbors(self._index, queries, k, finisher())
+        try:
+            if queries is None:
+                found = self._local_index("X=None").search_self(k)
+            else:
+                found = self._index.search(queries, k)
+        except ValueError:
+            validation.refuse_gaps(queries, self.effective_metric_)
+            raise
+        return finisher()(found)
+
+    def _state(self) -> dict[str, Any]:
+        """The fitted model as plain values, arrays and an `Index`."""
+        check_is_fitted(self)
+        index = self._local_index("saving")
+        params = self.get_params(deep=False)
+        return {
+            "params": {name: state.as_data(value, name) for name, value in params.items()},
+            "metric": state.as_data(self.effective_metric_, "metric"),
+            "metric_params": state.as_data(self.effective_metric_params_, "metric_params"),
+            "feature_names": getattr(self, "feature_names_in_", None),
+            "rows": index if isinstance(index, Index) else index.data,
+        }
+
+    @classmethod
+    def _from_state(cls, saved: dict[str, Any]) -> Self:
+        """The model that `_state` describes. Nothing in `saved` is trusted."""
+        try:
+            model = cls(**saved["params"])
+            model._validate_params()
+            model._restore(saved)
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"not a consistent {cls.__name__}: {reason}") from error
+        return model
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        index, metric = saved["rows"], saved["metric"]
+        state.require(metric in metrics.METRIC_NAMES, "its metric is unknown")
+        params = saved["metric_params"]
+        state.require(isinstance(params, dict), "its metric's parameters are not a mapping")
+        known = metrics.kernel_metric(metric, params)
+        if known is None:
+            state.require(index.ndim == 2 and min(index.shape), "it has no rows")
+            index = metrics.build_index(index, metric, params, self.n_jobs)
+        else:
+            state.require(isinstance(index, Index), "it has no index")
+            state.require(Metric(index.metric, index.p) == known, "its index has another metric")
+            state.require(len(index) == index.shape[0], "its index has removed rows")
+        self._install(index, metric, params)
+        if (names := saved["feature_names"]) is not None:
+            is_text = names.ndim == 1 and all(isinstance(name, str) for name in names)
+            state.require(is_text and len(names) == index.shape[1], "its column names are wrong")
+            self.feature_names_in_ = names.astype(object)
+
+
+def _check_count(k: Any) -> int:
+    if type(k) is not int and not isinstance(k, numbers.Integral):
+        raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
+    if k < 1:
+        raise ValueError(f"Expected n_neighbors > 0. Got {k}")
+    return int(k)

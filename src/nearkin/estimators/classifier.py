@@ -1,0 +1,251 @@
+"""`KNeighborsClassifier`, and the voting that it shares with `KNeighborsClassifierCV`."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import StrOptions
+
+from nearkin.classify import balance
+from nearkin.classify.vote import (
+    DEFAULT_TEMPERATURE,
+    TIE_RULES,
+    Weighting,
+    check_options,
+    shares,
+    vote,
+)
+from nearkin.estimators import state, weighting
+from nearkin.estimators.base import NeighborsEstimator
+from nearkin.estimators.targets import Labels, Output
+from nearkin.search.results import Neighbors
+
+
+class Explanation(NamedTuple):
+    """A prediction for each query, then (queries, k) arrays about its neighbours, nearest first."""
+
+    prediction: NDArray[Any]
+    rows: NDArray[np.int64]
+    distances: NDArray[np.float64]
+    labels: NDArray[Any]
+    shares: NDArray[np.float64]  # each neighbour's part of the vote
+
+
+class Election(NamedTuple):
+    """All that turns neighbours into answers. It holds no index, so Dask can send it anywhere."""
+
+    outputs: list[Output]
+    class_weights: list[NDArray[np.float64] | None]
+    weights: Weighting
+    temperature: float
+    ties: str
+
+    def predict(self, found: Neighbors) -> NDArray[Any]:
+        columns = [
+            labels[vote(classes, weights, self.ties).winner]
+            for labels, classes, weights in self._ballots(found)
+        ]
+        return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+    def probabilities(self, found: Neighbors) -> Any:
+        tables = [
+            shares(classes, weights, len(labels))
+            for labels, classes, weights in self._ballots(found)
+        ]
+        return tables[0] if len(tables) == 1 else tables
+
+    def explain(self, found: Neighbors) -> list[NDArray[Any]]:
+        """The fields of each output's `Explanation`, in one flat list as Dask needs them."""
+        arrays = []
+        for labels, classes, weights in self._ballots(found):
+            prediction = labels[vote(classes, weights, self.ties).winner]
+            parts = np.ones(classes.shape) if weights is None else weights
+            parts = parts / parts.sum(axis=1, keepdims=True)
+            arrays += [prediction, found.rows, found.distances, labels[classes], parts]
+        return arrays
+
+    def _ballots(self, found: Neighbors) -> list[tuple[Any, Any, Any]]:
+        """For each output: its labels, and the neighbours' classes and weights."""
+        rule = self.weights if len(found.rows) else None  # spares a user's function an empty block
+        ballots = []
+        for output, by_class in zip(self.outputs, self.class_weights, strict=True):
+            classes = output.classes[found.rows]
+            weights = balance.weigh_neighbors(
+                found.distances, classes, rule, by_class, self.temperature
+            )
+            ballots.append((output.labels, classes, weighting.usable(weights)))
+        return ballots
+
+
+class VotingEstimator(ClassifierMixin, NeighborsEstimator):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **NeighborsEstimator._parameter_constraints,
+        **weighting.CONSTRAINTS,
+        "ties": [StrOptions(set(TIE_RULES))],
+        "class_weight": [StrOptions({"balanced"}), Mapping, list, None],
+    }
+    weights: Any
+    ties: str
+    class_weight: Any
+    temperature: float
+    _labels: Labels
+
+    @property
+    def classes_(self) -> Any:
+        """The labels, lowest first; a list of such arrays if there are several outputs."""
+        outputs = self._labels.now()
+        return outputs[0].labels if len(outputs) == 1 else [output.labels for output in outputs]
+
+    @property
+    def outputs_2d_(self) -> bool:
+        return len(self._labels.now()) > 1
+
+    def predict(self, X: Any) -> Any:
+        """The label of each row. `X=None` predicts each training row from the others."""
+        return self._answer(X, lambda: self._election().predict)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the vote, in the order of `classes_`."""
+        return self._answer(X, lambda: self._election().probabilities)
+
+    def explain(self, X: Any) -> Any:
+        """An `Explanation`: each prediction with the neighbours that made it."""
+        arrays, size = self._answer(X, lambda: self._election().explain), len(Explanation._fields)
+        each = [Explanation(*arrays[at : at + size]) for at in range(0, len(arrays), size)]
+        return each[0] if len(each) == 1 else each
+
+    @property
+    def _weighting(self) -> Weighting:
+        return self.weights
+
+    def _election(self) -> Election:
+        weights, outputs = self._weighting, self._labels.now()
+        check_options(weights, self.ties)
+        return Election(outputs, self._class_weights(outputs), weights, self.temperature, self.ties)
+
+    def _class_weight_settings(self, count: int) -> list[balance.ClassWeight]:
+        if not isinstance(self.class_weight, list):
+            return [self.class_weight] * count
+        if len(self.class_weight) != count:
+            raise ValueError(
+                f"class_weight lists {len(self.class_weight)} outputs but y has {count}: "
+                "give a dict for each"
+            )
+        return self.class_weight
+
+    def _class_weights(self, outputs: list[Output]) -> list[NDArray[np.float64] | None]:
+        if self.class_weight is None:
+            return [None] * len(outputs)
+        settings = self._class_weight_settings(len(outputs))
+        return [
+            balance.weights_of_classes(setting, output.labels, output.counts)
+            for setting, output in zip(settings, outputs, strict=True)
+        ]
+
+    def _learn_labels(self, y: NDArray[Any], *, complete: bool = True) -> None:
+        """`complete` says that no more classes are to come."""
+        self._labels = Labels.of(y)
+        outputs = self._labels.now()
+        self._class_weights(outputs)
+        for setting, output in zip(self._class_weight_settings(len(outputs)), outputs, strict=True):
+            if complete and isinstance(setting, Mapping):
+                # A fold may lack a class, so a stray key is a slip only if a class has no weight.
+                labels = set(output.labels.tolist())
+                stray = [key for key in setting if key not in labels]
+                if stray and labels - set(setting):
+                    raise ValueError(
+                        f"class_weight names {stray[0]!r}, which is not a label in y: "
+                        "correct it, or give every class a weight"
+                    )
+
+    def _state(self) -> dict[str, Any]:
+        saved = super()._state()
+        saved["outputs"] = [
+            {"labels": labels, "classes": classes} for labels, classes, _ in self._labels.now()
+        ]
+        return saved
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        super()._restore(saved)
+        outputs = []
+        for output in saved["outputs"]:
+            labels, classes = output["labels"], output["classes"]
+            ascend = labels.ndim == 1 and (labels[:-1] < labels[1:]).all()
+            state.require(ascend, "its labels are not in order")
+            matches = classes.dtype.kind in "iu" and classes.shape == (self.n_samples_fit_,)
+            state.require(matches, "it does not have a class for each row")
+            state.require(0 <= classes.min() <= classes.max() < len(labels), "a class has no label")
+            outputs.append(Output.of(labels, classes.astype(np.int64, copy=False)))
+        state.require(outputs, "it has no labels")
+        self._labels = Labels(outputs)
+        self._class_weights(outputs)
+
+
+class KNeighborsClassifier(VotingEstimator):
+    """Classify each row by the vote of its `n_neighbors` nearest training rows.
+
+    The parameters are those of `sklearn.neighbors.KNeighborsClassifier`, except that `algorithm`
+    and `leaf_size` change nothing and `n_jobs=None` uses every core. In addition:
+
+    weights="softmax"
+        A neighbour weighs exp(-distance / `temperature`).
+    ties
+        A tied vote goes to the "lowest" label, or to the tied label with the "nearest" neighbour.
+    class_weight
+        Multiplies each neighbour's weight: "balanced" gives every class the same total, and a dict
+        maps labels to weights. With several outputs it may be a list of dicts.
+
+    `X` may be an array, a sparse matrix, a data frame or a Dask array.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weighting = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        ties: str = "lowest",
+        class_weight: balance.ClassWeight | list[balance.ClassWeight] = None,
+        temperature: float = DEFAULT_TEMPERATURE,
+    ) -> None:
+        super().__init__(n_neighbors, algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        self.weights = weights
+        self.ties = ties
+        self.class_weight = class_weight
+        self.temperature = temperature
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep a copy of the rows and their labels. `y` may have a column for each output."""
+        with self._fitting():
+            self._learn_labels(self._fit_supervised(X, y))
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add rows, with the same results as fitting on all the rows so far.
+
+        New labels may come at any time. Naming `classes` gives them a place in `classes_`, and a
+        column in `predict_proba`, before any row has them.
+        """
+        if self.__sklearn_is_fitted__():
+            rows, y = self._more(X, y)
+            self._labels.extend(y, classes, lambda: self._add(rows))
+            return self
+        with self._fitting():
+            y = self._fit_supervised(X, y)
+            self._learn_labels(y, complete=False)
+            if classes is not None:
+                self._labels.extend(y[:0], classes, lambda: None)
+        return self

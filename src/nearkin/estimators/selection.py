@@ -1,0 +1,229 @@
+"""`KNeighborsClassifierCV`: choose k, weighting and metric by exact leave-one-out."""
+
+import itertools
+import numbers
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import get_scorer_names
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
+
+from nearkin.classify import balance, sweep
+from nearkin.classify.vote import DEFAULT_TEMPERATURE, Weighting, shares, weigh
+from nearkin.distributed import is_dask
+from nearkin.estimators import scoring, state, validation, weighting
+from nearkin.estimators.base import COUNT
+from nearkin.estimators.classifier import VotingEstimator
+
+_ONE_CANDIDATE: dict[str, list[Any]] = {
+    "metric": VotingEstimator._parameter_constraints["metric"],
+    "n_neighbors": [COUNT],
+    "weights": weighting.CONSTRAINTS["weights"],
+}
+
+
+class KNeighborsClassifierCV(VotingEstimator):
+    """A `KNeighborsClassifier` that chooses its own settings, with one search for each metric.
+
+    Every combination of `metric`, `n_neighbors` and `weights`, each one value or a sequence, gets
+    the score that refitting without each row in turn would give. Class weights are fixed from all
+    rows. The first of the best combinations then predicts.
+
+    n_neighbors
+        None tries 1 to 50, less those too large for the data.
+    scoring
+        A scikit-learn scorer or its name, applied to all the left-out predictions together. None
+        is accuracy.
+    sample_rows, random_state
+        With more rows than `sample_rows`, a sample of that many is scored against all rows. None
+        scores every row.
+
+    After `fit`, the choice is in `n_neighbors_`, `weights_`, `metric_`, `best_params_`,
+    `best_score_` and `best_index_`. `cv_results_` has an entry for each combination under `params`,
+    `param_*`, `mean_test_score`, `standard_error` and `rank_test_score`.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **VotingEstimator._parameter_constraints,
+        **{name: [*allowed, "array-like"] for name, allowed in _ONE_CANDIDATE.items()},
+        "n_neighbors": [COUNT, "array-like", None],
+        "scoring": [StrOptions(set(get_scorer_names())), callable, None],
+        "sample_rows": [COUNT, None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        n_neighbors: Sequence[int] | NDArray[np.integer] | int | None = None,
+        *,
+        weights: Weighting | Sequence[Weighting] = ("uniform", "distance"),
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        ties: str = "lowest",
+        class_weight: balance.ClassWeight = None,
+        temperature: float = DEFAULT_TEMPERATURE,
+        scoring: Any = None,
+        sample_rows: int | None = sweep.SAMPLE_ROWS,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(n_neighbors, algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        self.weights = weights
+        self.ties = ties
+        self.class_weight = class_weight
+        self.temperature = temperature
+        self.scoring = scoring
+        self.sample_rows = sample_rows
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        # scikit-learn's check of extreme class weights assumes a large k, which need not be chosen.
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Score every combination and keep the best. `groups` are left out whole."""
+        with self._fitting():
+            if is_dask(X):
+                raise ValueError("leave-one-out needs X on one machine: choose k on a sample of it")
+            rows, y = self._training_rows(X), validation.as_targets(self, y)
+            validation.check_lengths(rows.shape[0], y)
+            if y.ndim == 2 and y.shape[1] > 1:
+                raise ValueError(f"y has shape {y.shape}: choose k for one output at a time")
+            self._learn_labels(y)
+            self._sweep(rows, sweep.group_codes(groups, len(y)))
+        return self
+
+    @property
+    def _k(self) -> int:
+        return self.n_neighbors_
+
+    @property
+    def _weighting(self) -> Weighting:
+        return self.weights_
+
+    def _candidates(self, name: str, value: Any) -> list[Any]:
+        values = (
+            list(value) if hasattr(value, "__len__") and not isinstance(value, str) else [value]
+        )
+        if not values:
+            raise ValueError(f"{name} is empty: give at least one value to try")
+        for each in values:
+            validate_parameter_constraints(_ONE_CANDIDATE, {name: each}, type(self).__name__)
+        return [each.item() if isinstance(each, np.generic) else each for each in values]
+
+    def _sweep(self, rows: Any, groups: NDArray[np.int64] | None) -> None:
+        classes = self._labels.now()[0].classes
+        metrics = self._candidates("metric", self.metric)
+        weightings = self._candidates("weights", self.weights)
+        if self.n_neighbors is None:
+            tried = sweep.default_sizes(classes, groups).tolist()
+        else:
+            tried = self._candidates("n_neighbors", self.n_neighbors)
+        sizes, places = np.unique(tried, return_inverse=True)
+        seed = self.random_state
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+
+        scores, best = [], None
+        for metric in metrics:
+            self._build(rows, metric)
+            left = sweep.leave_out(
+                self._index,
+                classes,
+                sizes[-1],
+                groups=groups,
+                sample_rows=self.sample_rows,
+                seed=int(seed),
+                every_class=not scoring.is_worked_out_here(self.scoring),
+            )
+            table = np.stack([self._score(left, sizes, each) for each in weightings], axis=-1)
+            scores.append(table[:, places].reshape(2, -1))
+            top = _comparable(scores[-1][0]).max()
+            if best is None or top > best[0]:
+                best = top, (self._index, self.effective_metric_, self.effective_metric_params_)
+        assert best is not None
+        self._install(*best[1])
+        self._report(metrics, tried, weightings, *np.hstack(scores))
+
+    def _score(self, left: sweep.LeftOut, sizes: NDArray[np.int64], rule: Weighting) -> sweep.Score:
+        outputs = self._labels.now()
+        labels, (by_class,) = outputs[0].labels, self._class_weights(outputs)
+
+        def checked(distances: NDArray[np.float64]) -> Any:
+            return weighting.usable(weigh(distances, rule))
+
+        weights = checked if callable(rule) else rule
+
+        def probabilities(column: int) -> NDArray[np.float64]:
+            k = sizes[column]
+            each = left.weights(k, weights, by_class, self.temperature)
+            return shares(left.classes[:, :k], each, len(labels))
+
+        if np.isnan(left.neighbors.distances[:, -1]).any():
+            weighting.usable(left.weights(sizes[-1], weights))
+        winners = left.votes(sizes, weights, self.ties, by_class, self.temperature).winner
+        X = self._index.take(left.rows) if callable(self.scoring) else left.rows
+        return scoring.score(self.scoring, left, labels, winners, probabilities, X)
+
+    def _report(
+        self,
+        metrics: list[Any],
+        sizes: list[int],
+        weightings: list[Weighting],
+        means: NDArray[np.float64],
+        errors: NDArray[np.float64],
+    ) -> None:
+        if np.isnan(means).all():
+            raise ValueError(f"scoring={self.scoring!r} gave NaN for every k: choose another")
+        params = [
+            dict(zip(_ONE_CANDIDATE, values, strict=True))
+            for values in itertools.product(metrics, sizes, weightings)
+        ]
+        losses = -_comparable(means)
+        self.cv_results_ = {
+            "params": params,
+            "param_metric": np.array([each["metric"] for each in params], object),
+            "param_n_neighbors": np.array([each["n_neighbors"] for each in params]),
+            "param_weights": np.array([each["weights"] for each in params], object),
+            "mean_test_score": means,
+            "standard_error": errors,
+            "rank_test_score": np.searchsorted(np.sort(losses), losses) + 1,
+        }
+        self._tried = {"metric": metrics, "n_neighbors": sizes, "weights": weightings}
+        self.best_index_ = int(losses.argmin())
+        self.best_params_ = dict(params[self.best_index_])
+        self.best_score_ = float(means[self.best_index_])
+        self.metric_, self.n_neighbors_, self.weights_ = self.best_params_.values()
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            **super()._state(),
+            "tried": state.as_data(self._tried, "grid"),
+            "scores": self.cv_results_["mean_test_score"],
+            "standard_errors": self.cv_results_["standard_error"],
+        }
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        super()._restore(saved)
+        metrics, sizes, weightings = (
+            self._candidates(name, saved["tried"][name]) for name in _ONE_CANDIDATE
+        )
+        means, errors = (np.array(saved[key], np.float64) for key in ("scores", "standard_errors"))
+        count = len(metrics) * len(sizes) * len(weightings)
+        state.require(means.shape == errors.shape == (count,), "its scores do not match its grid")
+        state.require(max(sizes) < self.n_samples_fit_, "it tried more neighbours than it has rows")
+        state.require(not self.outputs_2d_, "it has several outputs")
+        self._report(metrics, sizes, weightings, means, errors)
+
+
+def _comparable(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.where(np.isnan(scores), -np.inf, scores)

@@ -1,0 +1,75 @@
+"""Users' X and y become arrays, with scikit-learn's conversions, errors and warnings.
+
+scikit-learn's validation takes far longer than a small search, so plain arrays go round it: it is
+called to convert other containers, and to put a fault into words. The index checks X's values.
+"""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import assert_all_finite, check_array
+from sklearn.utils.validation import validate_data
+
+from nearkin.distributed import is_dask
+from nearkin.search import inputs
+
+
+def as_features(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """A 2-D array, dense, sparse or Dask. `reset` records its columns; else they are checked."""
+    if type(X) is list:
+        with contextlib.suppress(TypeError, ValueError):
+            X = inputs.as_rows(X, "X")
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        if "feature_names_in_" not in vars(estimator):
+            if reset:
+                estimator.n_features_in_ = X.shape[1]
+            if X.shape[1] == estimator.n_features_in_:
+                return X
+        return validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if is_dask(X):
+        if X.ndim != 2:
+            raise ValueError(f"X has shape {X.shape}: give a 2-D array with a row for each point")
+        as_features(estimator, np.zeros((1, X.shape[1])), reset=reset)
+        return X
+    rows = validate_data(estimator, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
+    if isinstance(rows, np.ndarray) and rows.dtype == np.float64:
+        largest = max(np.fmax.reduce(rows, axis=None), -np.fmin.reduce(rows, axis=None))
+        if 2**53 <= largest < np.inf:
+            inputs.as_rows(X, "X")  # refuses integers that the conversion has rounded
+    return rows
+
+
+def refuse_gaps(X: Any, metric: Any) -> None:
+    """After an index refused X: if NaN or infinity is why, say so in both libraries' words."""
+    if X is None or is_dask(X) or metric == "nan_euclidean":
+        return
+    try:
+        assert_all_finite(X, input_name="X")
+    except ValueError as summary:
+        try:
+            inputs.check_all(inputs.as_rows(X, "X"), "X", 1)
+        except ValueError as place:
+            raise ValueError(f"{summary} {place}") from None
+
+
+def as_targets(estimator: Any, y: Any) -> NDArray[Any]:
+    """A 1-D or 2-D array without gaps, which may be `y` itself."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None"
+        )
+    if type(y) is list or is_dask(y):
+        y = np.asarray(y)
+    is_plain = type(y) is np.ndarray and y.ndim in (1, 2) and 0 not in y.shape[1:]
+    if is_plain and (y.dtype.kind in "biuU" or (y.dtype.kind == "f" and np.isfinite(y).all())):
+        return y
+    return check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=estimator)
+
+
+def check_lengths(row_count: int, y: NDArray[Any]) -> None:
+    if row_count != len(y):
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: [{row_count}, {len(y)}]"
+        )
