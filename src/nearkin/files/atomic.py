@@ -1,0 +1,67 @@
+"""Outputs that appear whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from nearkin.files.errors import FileError, reason
+
+
+def check_folder(path: str | os.PathLike[str]) -> None:
+    target = Path(path).expanduser()
+    if os.path.isdir(target):
+        raise FileError(f"{path} is a folder: name a file to write")
+    if not os.path.isdir(target.parent):
+        raise FileError(f"cannot write {path}: create the folder {target.parent} first")
+    # A rename would replace a read-only file without asking.
+    if os.path.exists(target) and not os.access(target, os.W_OK):
+        raise FileError(f"cannot write {path}: it is read-only, so name another file")
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
+    try:
+        with open(draft, "x+b") as stream:
+            with suppress(OSError):  # no file yet, or a file system without permissions
+                shutil.copymode(target, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _pouring(target: Path) -> Iterator[IO[bytes]]:
+    """A pipe or a device must not be renamed over, so it gets a copy of the finished output."""
+    with tempfile.TemporaryFile() as stream:
+        yield stream
+        stream.seek(0)
+        with open(target, "wb") as device:
+            shutil.copyfileobj(stream, device)
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A seekable binary stream that becomes `path` if the block ends without an exception.
+
+    An existing file keeps its permissions, and a symbolic link keeps pointing at the result.
+    """
+    check_folder(path)
+    target = Path(path).expanduser()
+    is_device = target.exists() and not target.is_file()
+    try:
+        with _pouring(target) if is_device else _replacing(target.resolve()) as stream:
+            yield stream
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise FileError(
+            f"cannot write {path} ({reason(error)}): nothing was changed; try another place"
+        ) from error

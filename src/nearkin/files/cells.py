@@ -1,0 +1,119 @@
+"""Cells as text, and Python values as cells."""
+
+import json
+import numbers
+from datetime import date, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+# Missing in a column of numbers, dates, booleans or lists. In text, NA may be Namibia.
+MISSING = frozenset(
+    {"", "?", "-", "--", "\u2013", "\u2014", ".", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat"}
+    | {"null", "none", "missing", "\\n"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"}
+)
+PADDING = " \t\r\n\x00\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+EXACT_INTEGERS = 2**53
+
+
+def to_json(value: Any) -> str:
+    def plain(item: Any) -> Any:
+        return item.tolist() if isinstance(item, np.ndarray | np.generic) else str(item)
+
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=plain)
+
+
+def flattened(cells: pl.Series) -> pl.Series:
+    """Cells that a flat file has no type for, as text: lists and records become JSON."""
+    if cells.dtype.is_nested():
+        record = cells.rename("v").to_frame().select(pl.struct("v").struct.json_encode())
+        text = record.to_series().str.strip_prefix('{"v":').str.strip_suffix("}")
+        return only(text, cells.is_not_null()).rename(cells.name)
+    if cells.dtype == pl.Binary:
+        return cells.bin.encode("hex")
+    if cells.dtype == pl.Duration:
+        return cells.dt.to_string("iso")
+    if cells.dtype == pl.Object:
+        return flattened(from_values(cells.name, cells.to_list()))
+    return cells
+
+
+def only(values: pl.Series, keep: pl.Series) -> pl.Series:
+    """The values where `keep` is true, and null elsewhere."""
+    return pl.select(pl.when(keep).then(values)).to_series().rename(values.name)
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Cells as they are meant: without padding, accents in one form, and null if blank."""
+    if cells.dtype.is_float():
+        # A frame with gaps holds the label 1 as 1.0.
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    text = flattened(cells).cast(pl.String).str.strip_chars(PADDING)
+    if not is_ascii(text):
+        text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    return only(text, text != "")
+
+
+def whole_as_integers(floats: pl.Series) -> pl.Series:
+    is_whole = ((floats == floats.floor()) & (floats.abs() < EXACT_INTEGERS)).all()
+    return floats.cast(pl.Int64) if is_whole else floats
+
+
+def is_ascii(text: pl.Series) -> bool:
+    return bool((text.str.len_bytes() == text.str.len_chars()).all())
+
+
+def fold_text(cells: pl.Series) -> pl.Series:
+    """The key under which categories match: the same whatever the case, spacing or letter width."""
+    text = as_text(cells)
+    if not is_ascii(text):
+        text = text.str.normalize("NFKC").str.to_uppercase()  # so that \u00df matches SS
+    return text.str.to_lowercase().str.replace_all(r"\s{2,}|[^\S ]", " ")
+
+
+def _integer_type(values: list[Any]) -> type[pl.DataType] | None:
+    low, high = min(values), max(values)
+    if low >= -(2**63) and high < 2**63:
+        return pl.Int64
+    return pl.UInt64 if low >= 0 and high < 2**64 else None
+
+
+def _is_vector(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1 and value.dtype.kind in "iuf"
+    return isinstance(value, list | tuple) and set(map(type, value)) <= {int, float}
+
+
+def from_values(name: str, values: list[Any]) -> pl.Series:
+    """A column of Python values. One of mixed types becomes text, so that no value is changed."""
+    present = [value for value in values if value is not None]
+    types = set(map(type, present))
+
+    def are(*kinds: type) -> bool:
+        return all(issubclass(found, kinds) for found in types)
+
+    if are(str):
+        return pl.Series(name, values, pl.String)
+    if are(bool, np.bool_):
+        return pl.Series(name, [None if value is None else bool(value) for value in values])
+    if bool not in types and are(numbers.Integral):
+        if dtype := _integer_type(present):
+            return pl.Series(name, values, dtype)
+    elif bool not in types and are(numbers.Real):
+        if all(isinstance(value, float) or abs(value) <= EXACT_INTEGERS for value in present):
+            return pl.Series(name, values, pl.Float64, strict=False)
+    elif types == {date} or (are(datetime) and len({value.tzinfo for value in present}) == 1):
+        return pl.Series(name, values)
+    elif all(map(_is_vector, present)):
+        arrays = [None if value is None else np.asarray(value) for value in values]
+        kinds = {array.dtype for array in arrays if array is not None and array.size}
+        if (common := np.result_type(*kinds or [float])).kind != "O":
+            items = [None if array is None else pl.Series(array.astype(common)) for array in arrays]
+            return pl.Series(name, items, pl.List(pl.Series(np.empty(0, common)).dtype))
+
+    def spell(value: Any) -> str:
+        return to_json(value) if isinstance(value, bool | list | dict | np.ndarray) else str(value)
+
+    return pl.Series(name, [None if value is None else spell(value) for value in values], pl.String)

@@ -1,0 +1,213 @@
+"""Typing a column: its cells are tried against a short fixed list of spellings.
+
+A column is of a kind if all its cells are. If all but a few are, the few are mistakes and get an
+error, so that one bad cell never turns numbers into categories. Otherwise the column is text.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from nearkin.files import dates, lists, numbers
+from nearkin.files.cells import MISSING, as_text, only
+from nearkin.files.table import Table
+
+_NOUNS = {
+    "number": "a number",
+    "date": "a date",
+    "boolean": "true or false",
+    "list": "a list of numbers",
+}
+_FORMATS = {"number": (".", ","), "date": dates.ORDERS}
+_TRUE = ["true", "wahr", "vrai", "verdadero"]
+_FALSE = ["false", "falsch", "faux", "falso"]
+_SAMPLE = 500
+_MISTAKES = 0.1  # a larger share of other cells is meant: 2, 3, 4, 5more
+
+
+class ColumnType(NamedTuple):
+    kind: str  # number, date, boolean, list, text or empty
+    format: str | None = None  # the decimal mark, or the order of day and month
+    width: int | None = None  # of a list
+    unit: str | None = None  # written beside each number
+
+    @classmethod
+    def from_state(cls, state: Any) -> "ColumnType":
+        """The inverse of `list(column_type)`, for a state that is not trusted."""
+        if isinstance(state, list | tuple) and 1 <= len(state) <= len(cls._fields):
+            kind, spelling, width, unit = found = cls(*state)
+            if (
+                kind in (*_NOUNS, "text", "empty")
+                and spelling in (None, *_FORMATS.get(kind, ()))
+                and (width is None or (kind == "list" and type(width) is int and width > 0))
+                and isinstance(unit, str | None)
+            ):
+                return found
+        raise ValueError(f"{state!r:.100} is not a column type")
+
+
+Typed = tuple[ColumnType, pl.Series]
+
+
+def _all_missing(table: Table, column: str, like: ColumnType | None) -> Typed:
+    like = like or ColumnType("empty")
+    dtypes: dict[str, Any] = {
+        "date": dates.DTYPE,
+        "boolean": pl.Boolean,
+        "list": pl.Array(pl.Float64, like.width or 1),
+    }
+    return like, pl.Series(column, dtype=dtypes.get(like.kind, pl.Float64)).clear(len(table))
+
+
+def _finite(table: Table, column: str, values: pl.Series) -> pl.Series:
+    if not values.dtype.is_float() or values.is_finite().all():
+        return values
+    if (infinite := values.is_infinite()).any():
+        table.refuse(column, infinite, "is infinite: give a finite number, or empty the cell")
+    return values.fill_nan(None)
+
+
+def _stored(table: Table, column: str, cells: pl.Series, like: ColumnType | None) -> Typed | None:
+    """A column whose file or frame has typed it already."""
+    dtype = cells.dtype
+    if dtype == pl.Time:
+        cells = cells.cast(pl.Duration)
+    if cells.dtype == pl.Duration:
+        cells = cells.dt.total_microseconds() / 1e6
+    elif dtype.is_decimal():
+        cells = cells.cast(pl.Float64)
+    elif dtype == pl.Boolean and like and like.kind == "number":
+        cells = cells.cast(pl.Int64)
+
+    if cells.dtype.is_numeric():
+        found, values = ColumnType("number"), _finite(table, column, cells)
+    elif dtype == pl.Boolean:
+        found, values = ColumnType("boolean"), cells
+    elif dtype in (pl.Date, pl.Datetime):
+        found, values = ColumnType("date"), cells.cast(dates.DTYPE)
+    elif isinstance(dtype, pl.List | pl.Array) and (
+        dtype.inner.is_numeric() or dtype.inner == pl.Boolean
+    ):
+        if not (width := (like and like.width) or lists.usual_width(cells)):
+            return _all_missing(table, column, like)
+        if like is None and dtype == pl.List and not _is_mostly(cells.list.len() == width):
+            return None
+        found = ColumnType("list", width=width)
+        values = lists.as_vectors(table, column, cells, width)
+    else:
+        return None
+    if not values.count():
+        return _all_missing(table, column, like)
+    return (found, values) if like is None or like.kind == found.kind else None
+
+
+def _is_mostly(fits: pl.Series) -> bool:
+    good = int(fits.sum())
+    bad = fits.count() - good
+    return bad < good and bad <= max(1, _MISTAKES * fits.count())
+
+
+def _likely_kind(text: pl.Series) -> str | None:
+    """A cheap look at a sample, so that words are never parsed in full."""
+    sample = text.drop_nulls().gather_every(text.count() // _SAMPLE + 1)
+    shapes = {
+        "boolean": f"(?i)^(?:{'|'.join(_TRUE + _FALSE)})$",
+        "list": lists.SHAPE,
+        "date": dates.SHAPE,
+        "number": r"^[^\p{L}]{0,4}\d",
+    }
+    for kind, shape in shapes.items():
+        fits = sample.str.contains(shape)
+        if kind == "date":
+            fits &= ~sample.str.contains(r"^\d{1,3}(?:\.\d{3})+")
+        if 2 * int(fits.sum()) > len(sample):
+            return kind
+    return None
+
+
+def _parse(table: Table, column: str, text: pl.Series, like: ColumnType, is_given: bool) -> Typed:
+    """Values of the kind of `like`, with null for each cell that is not of it."""
+    if like.kind == "number":
+        values, mark, unit = numbers.read_numbers(table, column, text, like.format)
+        if unit and like.unit and unit != like.unit:
+            problem = f"is not in {like.unit}, as the training rows are: convert the column"
+            table.refuse(column, values.is_not_null(), problem)
+        return ColumnType("number", mark, unit=unit), _finite(table, column, values)
+    if like.kind == "date":
+        values, order = dates.read_dates(table, column, text, like.format)
+        if is_given and not values.count():
+            values = dates.from_serials(numbers.parse_numbers(text, ".").values)
+            table.note(f"{table.where(column=column)}: read numbers as a spreadsheet's dates")
+        return ColumnType("date", order), values
+    if like.kind == "boolean":
+        true = _TRUE + (["yes", "y", "t", "1"] if is_given else [])
+        false = _FALSE + (["no", "n", "f", "0"] if is_given else [])
+        lower = text.str.to_lowercase()
+        return like, only(lower.is_in(true), lower.is_in(true + false))
+    values = lists.parse_lists(text)
+    width = like.width or lists.usual_width(values)
+    if not width or not (is_given or _is_mostly(values.list.len() == width)):
+        return like, values.clear(len(values))
+    return ColumnType("list", width=width), lists.as_vectors(table, column, values, width)
+
+
+def _written(table: Table, column: str, cells: pl.Series, like: ColumnType | None) -> Typed:
+    """A column that has to be typed from its text."""
+    may_be_numbers = like is None or like.kind == "number"
+    if may_be_numbers and cells.dtype == pl.String and (plain := numbers.plain_numbers(cells)):
+        return ColumnType("number", plain.mark), plain.values
+    words = as_text(cells)
+    text = only(words, ~words.str.to_lowercase().is_in([*MISSING, "[]"]))
+    if not text.count():
+        return _all_missing(table, column, like)
+    if may_be_numbers and (plain := numbers.plain_numbers(text)):
+        return ColumnType("number", plain.mark), plain.values
+    kind = like.kind if like else _likely_kind(text)
+    if kind is None:
+        return ColumnType("text"), words
+
+    found, values = _parse(table, column, text, like or ColumnType(kind), like is not None)
+    fits = only(values.is_not_null(), text.is_not_null())
+    if fits.all():
+        if found.unit:
+            table.note(f"{table.where(column=column)}: read as numbers in {found.unit}")
+        return found, values
+    if like:
+        table.refuse(column, ~fits, f"is not {_NOUNS[kind]}: correct or empty the cell")
+    if _is_mostly(fits) and kind != "boolean":
+        table.refuse(
+            column,
+            ~fits,
+            f"is not {_NOUNS[kind]} like the rest of the column: correct or empty the cell, "
+            "or name the column in --categorical or --ignore",
+        )
+    if 2 * values.count() > text.count():
+        other = int((~fits).arg_true()[0])
+        table.note(
+            f"{table.where(other, column)}: {text[other]!r:.60} is not {_NOUNS[kind]}, nor are "
+            f"{text.count() - values.count() - 1:,} more cells, so the column is read as text"
+        )
+    return ColumnType("text"), words
+
+
+def type_column(table: Table, column: str, like: ColumnType | None = None) -> Typed:
+    """A column's type and values, with null for what is missing.
+
+    `like` fixes the kind, as for new rows that must match training rows. The spelling may differ
+    from its format, which only settles what the cells leave open.
+    """
+    column = table.column(column)
+    cells = table.frame[column]
+    if like and like.kind == "text":
+        return like, as_text(cells)
+    if like and like.kind == "empty":
+        return _all_missing(table, column, like)
+    found, values = _stored(table, column, cells, like) or _written(table, column, cells, like)
+    if found.format and found != like:
+        table.formats[column] = found.format
+    return found, values
+
+
+def type_columns(table: Table, columns: Mapping[str, ColumnType | None]) -> dict[str, Typed]:
+    return {column: type_column(table, column, like) for column, like in columns.items()}

@@ -1,0 +1,65 @@
+"""Parquet, read and written a batch at a time."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from nearkin.files import limits
+from nearkin.files.source import Source, batch_rows, blaming
+from nearkin.files.table import Table, numbered
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def _cells_in_row(first: pl.DataFrame) -> int:
+    def size(cells: pl.Series) -> int:
+        if isinstance(cells.dtype, pl.Array):
+            return math.prod(cells.dtype.shape)
+        return max(int(cells.list.len().sum()), 1) if cells.dtype == pl.List else 1
+
+    return sum(map(size, first))
+
+
+def read_parquet(source: Source, whole: bool) -> Iterator[Table]:
+    name = source.name
+    with blaming(name, "Parquet", pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        scan = _scan(source.path)
+        limits.check_columns(name, scan.collect_schema().len())
+        count = scan.select(pl.len()).collect().item()
+        width = _cells_in_row(scan.head(1).collect())
+        if whole or not count:
+            limits.check_cells(name, count * width)
+            yield numbered(scan.collect(), name)
+            return
+        step = batch_rows(width)
+        for first in range(0, count, step):
+            batch = scan.slice(first, step).collect()
+            yield numbered(batch, name, first, (first + batch.height) / count)
+
+
+@contextmanager
+def parquet_writer(stream: IO[bytes], folder: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """Polars cannot append to a file, so batches wait on disk and are then streamed into one."""
+    with tempfile.TemporaryDirectory(prefix=".nearkin-", dir=folder) as scratch:
+        parts: list[pl.LazyFrame] = []
+        held: list[pl.DataFrame] = []
+
+        def write(frame: pl.DataFrame) -> None:
+            if held:
+                path = Path(scratch, str(len(parts)))
+                held.pop().write_parquet(path, compression="lz4", statistics=False)
+                parts.append(_scan(path))
+            held.append(frame)
+
+        yield write
+        last = held[0] if held else pl.DataFrame()
+        pl.concat([*parts, last.lazy()], how="vertical_relaxed", parallel=False).sink_parquet(
+            stream
+        )

@@ -1,0 +1,83 @@
+"""A user's cells, with what is needed to point at one and to give them all back."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearkin.files.errors import FileError, printable, quote
+from nearkin.files.names import fold_name, suggest
+
+
+class Dialect(NamedTuple):
+    """How a delimited file was saved."""
+
+    separator: str = ","
+    encoding: str = "utf-8"
+    line_end: str = "\n"
+    byte_order_mark: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """All of a file or frame, or one batch of it. Batches share `notes` and `formats`."""
+
+    frame: pl.DataFrame
+    rows: NDArray[np.int64]  # as a spreadsheet numbers them; from 0 for arrays and frames
+    name: str
+    header: dict[str, str] = field(default_factory=dict)  # each column's name as it was saved
+    dialect: Dialect | None = None
+    decimal: str | None = None  # the mark that the user asked for
+    progress: float = 1.0
+    workbook: Path | None = None  # the source, if it has sheets besides this one
+    notes: list[str] = field(default_factory=list)
+    formats: dict[str, str] = field(default_factory=dict)  # spellings that typing has settled
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def where(self, position: int | None = None, column: str | None = None) -> str:
+        row = "" if position is None else f", row {self.rows[position]}"
+        return self.name + row + ("" if column is None else f", column {quote(column)}")
+
+    def refuse(self, column: str, bad: pl.Series, problem: str) -> NoReturn:
+        """Raise an error about the first cell of a column where `bad` is true."""
+        position = int(bad.arg_true()[0])
+        cell = self.frame[column].slice(position, 1).to_list()[0]
+        raise FileError(f"{self.where(position, column)}: {quote(cell)} {problem}")
+
+    def note(self, message: str) -> None:
+        if (message := printable(message)) not in self.notes:
+            self.notes.append(message)
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.frame.columns:
+            spellings.setdefault(fold_name(name), []).append(name)
+        return spellings
+
+    def _match(self, wanted: str) -> str | None:
+        found = self._spellings.get(fold_name(wanted), [])
+        return wanted if wanted in found else found[0] if len(found) == 1 else None
+
+    def has(self, wanted: str) -> bool:
+        return self._match(wanted) is not None
+
+    def column(self, wanted: str) -> str:
+        """The frame's name for a column that was typed in any case or spacing."""
+        if (name := self._match(wanted)) is not None:
+            return name
+        names = self.frame.columns
+        hint = suggest(wanted, names)
+        if pl.Series(names, dtype=pl.String).cast(pl.Float64, strict=False).count() > 1:
+            hint += " (if the first row is data, put a row of column names above it)"
+        raise FileError(f"{self.name} has no column {quote(wanted)}: {hint}")
+
+
+def numbered(frame: pl.DataFrame, name: str, first: int = 0, progress: float = 1.0) -> Table:
+    return Table(frame, np.arange(first, first + frame.height), name, progress=progress)
