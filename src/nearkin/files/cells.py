@@ -40,6 +40,13 @@ def flattened(cells: pl.Series) -> pl.Series:
     return cells
 
 
+def by_position(frame: pl.DataFrame) -> pl.DataFrame:
+    """Polars reads a name such as `*` or `^x$` as a pattern, so expressions use numbers."""
+    frame = frame.clone()
+    frame.columns = [str(number) for number in range(frame.width)]
+    return frame
+
+
 def only(values: pl.Series, keep: pl.Series) -> pl.Series:
     """The values where `keep` is true, and null elsewhere."""
     return pl.select(pl.when(keep).then(values)).to_series().rename(values.name)
@@ -57,7 +64,8 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def whole_as_integers(floats: pl.Series) -> pl.Series:
-    is_whole = ((floats == floats.floor()) & (floats.abs() < EXACT_INTEGERS)).all()
+    values = floats.drop_nulls().to_numpy() if floats.null_count() else floats.to_numpy()
+    is_whole = (values == np.floor(values)).all() and (np.abs(values) < EXACT_INTEGERS).all()
     return floats.cast(pl.Int64) if is_whole else floats
 
 
@@ -66,11 +74,12 @@ def is_ascii(text: pl.Series) -> bool:
 
 
 def fold_text(cells: pl.Series) -> pl.Series:
-    """The key under which categories match: the same whatever the case, spacing or letter width."""
+    """The key under which categories match: blind to case, spacing, width and a final period."""
     text = as_text(cells)
     if not is_ascii(text):
         text = text.str.normalize("NFKC").str.to_uppercase()  # so that \u00df matches SS
-    return text.str.to_lowercase().str.replace_all(r"\s{2,}|[^\S ]", " ")
+    text = text.str.to_lowercase().str.replace_all(r"\s{2,}|[^\S ]", " ")
+    return text.str.replace(r"(\p{L})\.$", "$1") if text.str.ends_with(".").any() else text
 
 
 def _integer_type(values: list[Any]) -> type[pl.DataType] | None:

@@ -7,10 +7,12 @@ error, so that one bad cell never turns numbers into categories. Otherwise the c
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from nearkin.files import dates, lists, numbers
 from nearkin.files.cells import MISSING, as_text, only
+from nearkin.files.errors import FileError
 from nearkin.files.table import Table
 
 _NOUNS = {
@@ -61,7 +63,7 @@ def _all_missing(table: Table, column: str, like: ColumnType | None) -> Typed:
 
 
 def _finite(table: Table, column: str, values: pl.Series) -> pl.Series:
-    if not values.dtype.is_float() or values.is_finite().all():
+    if not values.dtype.is_float() or np.isfinite(values.to_numpy()).all():
         return values
     if (infinite := values.is_infinite()).any():
         table.refuse(column, infinite, "is infinite: give a finite number, or empty the cell")
@@ -97,7 +99,7 @@ def _stored(table: Table, column: str, cells: pl.Series, like: ColumnType | None
         values = lists.as_vectors(table, column, cells, width)
     else:
         return None
-    if not values.count():
+    if values.null_count() == len(values):
         return _all_missing(table, column, like)
     return (found, values) if like is None or like.kind == found.kind else None
 
@@ -152,16 +154,17 @@ def _parse(table: Table, column: str, text: pl.Series, like: ColumnType, is_give
     return ColumnType("list", width=width), lists.as_vectors(table, column, values, width)
 
 
+def _may_be_numbers(like: ColumnType | None) -> bool:
+    return like is None or like.kind == "number"
+
+
 def _written(table: Table, column: str, cells: pl.Series, like: ColumnType | None) -> Typed:
     """A column that has to be typed from its text."""
-    may_be_numbers = like is None or like.kind == "number"
-    if may_be_numbers and cells.dtype == pl.String and (plain := numbers.plain_numbers(cells)):
-        return ColumnType("number", plain.mark), plain.values
     words = as_text(cells)
     text = only(words, ~words.str.to_lowercase().is_in([*MISSING, "[]"]))
     if not text.count():
         return _all_missing(table, column, like)
-    if may_be_numbers and (plain := numbers.plain_numbers(text)):
+    if _may_be_numbers(like) and (plain := numbers.plain_numbers([text]).get(column)):
         return ColumnType("number", plain.mark), plain.values
     kind = like.kind if like else _likely_kind(text)
     if kind is None:
@@ -191,23 +194,44 @@ def _written(table: Table, column: str, cells: pl.Series, like: ColumnType | Non
     return ColumnType("text"), words
 
 
-def type_column(table: Table, column: str, like: ColumnType | None = None) -> Typed:
-    """A column's type and values, with null for what is missing.
-
-    `like` fixes the kind, as for new rows that must match training rows. The spelling may differ
-    from its format, which only settles what the cells leave open.
-    """
-    column = table.column(column)
-    cells = table.frame[column]
-    if like and like.kind == "text":
-        return like, as_text(cells)
-    if like and like.kind == "empty":
-        return _all_missing(table, column, like)
-    found, values = _stored(table, column, cells, like) or _written(table, column, cells, like)
-    if found.format and found != like:
-        table.formats[column] = found.format
-    return found, values
+def _remember(table: Table, column: str, found: ColumnType) -> None:
+    """Later batches of a file are read as the first was, and must not contradict it."""
+    if found.format and table.formats.setdefault(column, found.format) != found.format:
+        raise FileError(
+            f"{table.where(0, column)}: the {found.kind}s from here on are written another way "
+            f"({found.format}) than those before were read ({table.formats[column]}): "
+            "write numbers like 1234.5 and dates like 2024-01-31"
+        )
 
 
 def type_columns(table: Table, columns: Mapping[str, ColumnType | None]) -> dict[str, Typed]:
-    return {column: type_column(table, column, like) for column, like in columns.items()}
+    """Each column's type and values, with null for what is missing.
+
+    A type that is given fixes the kind, as for new rows that must match training rows. The
+    spelling may differ from its format, which only settles what the cells leave open.
+    """
+    chosen = {wanted: table.frame.get_column(table.column(wanted)) for wanted in columns}
+    texts = {
+        cells.name: cells
+        for wanted, cells in chosen.items()
+        if _may_be_numbers(columns[wanted]) and cells.dtype == pl.String
+    }
+    plain = numbers.plain_numbers(list(texts.values())) if texts else {}
+    typed = {}
+    for wanted, cells in chosen.items():
+        column, like = cells.name, columns[wanted]
+        if like and like.kind == "text":
+            found = like, as_text(cells)
+        elif like and like.kind == "empty":
+            found = _all_missing(table, column, like)
+        elif column in plain:
+            found = ColumnType("number", plain[column].mark), plain[column].values
+        else:
+            found = _stored(table, column, cells, like) or _written(table, column, cells, like)
+        _remember(table, column, found[0])
+        typed[wanted] = found
+    return typed
+
+
+def type_column(table: Table, column: str, like: ColumnType | None = None) -> Typed:
+    return type_columns(table, {column: like})[column]

@@ -62,7 +62,8 @@ def _syntax(lines: list[str], extension: str) -> _Syntax:
     found = Detector().detect(sample, delimiters=_SEPARATORS)
     if found is None or not found.delimiter:  # a single column
         return _Syntax("\t" if extension == ".tsv" else ",", True, None)
-    has_quoting = found.quotechar == '"' or '"' not in sample
+    # Only tab-separated files have a tradition of leaving quotes as they are.
+    has_quoting = found.delimiter != "\t" or found.quotechar == '"' or '"' not in sample
     return _Syntax(found.delimiter, has_quoting, "\\" if found.escapechar == "\\" else None)
 
 

@@ -3,16 +3,18 @@
 Delimited files and sheets share this. Only the first rows of a file are looked at in Python.
 """
 
+import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import itertools
+import replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from nearkin.files import limits
-from nearkin.files.cells import MISSING, PADDING
+from nearkin.files.cells import MISSING, PADDING, by_position
 from nearkin.files.errors import FileError, quote
 from nearkin.files.numbers import parse_numbers
 from nearkin.files.table import Table
@@ -94,7 +96,8 @@ def find_layout(head: Sequence[Row], name: str, first_row: int = 1) -> Layout:
     if not any(rows):
         raise FileError(f"{name} has nothing in its first {HEAD_ROWS} rows: put the table there")
     header = _header_row(rows)
-    if any("\0" in cell for cell in rows[header].values()):
+    inner = (cell for row in rows for cell in row.values())
+    if any("\0" in cell for cell in itertools.chain(filter(None, head[header]), inner)):
         raise FileError(f"{name} is not text, or is UTF-16: save it as UTF-8, or give --encoding")
     notes = []
     if title := next((cell for row in rows[:header] for cell in row.values()), None):
@@ -108,34 +111,25 @@ def find_layout(head: Sequence[Row], name: str, first_row: int = 1) -> Layout:
     return Layout(_distinct_names(head[header]), header + 1 + has_units, notes)
 
 
-def _is_blank(column: str, dtype: pl.DataType) -> pl.Expr:
-    cells = pl.col(column)
-    if dtype != pl.String:
-        return cells.is_null()
-    return cells.str.strip_chars(PADDING).is_in(["", _FENCE]).fill_null(True)
-
-
-def _by_position(frame: pl.DataFrame) -> pl.DataFrame:
-    """Polars reads a name such as `*` or `^x$` as a pattern, so expressions use numbers."""
-    frame = frame.clone()
-    frame.columns = [str(number) for number in range(frame.width)]
-    return frame
+def _all_blank(text: pl.DataFrame) -> pl.Series:
+    is_blank = pl.all().str.strip_chars(PADDING).is_in(["", _FENCE]).fill_null(True)
+    return text.select(pl.all_horizontal(is_blank)).to_series()
 
 
 def without_empty_rows(table: Table) -> Table:
-    grid = _by_position(table.frame)
-    blanks = [_is_blank(*column) for column in grid.schema.items()]
+    grid = by_position(table.frame)
+    few = grid.select(grid.columns[:3] + grid.columns[3:][-1:])
     # A few columns rule out nearly every row, which spares a pass over all the cells.
-    suspects = grid.select(pl.all_horizontal(blanks[:3] + blanks[-1:])).to_series().arg_true()
+    suspects = _all_blank(few).arg_true()
     if suspects.is_empty():
         return table
     keep = np.ones(len(table), bool)
-    keep[suspects.filter(grid[suspects].select(pl.all_horizontal(blanks)).to_series())] = False
-    return replace(table, frame=table.frame.filter(keep), rows=table.rows[keep])
+    keep[suspects.filter(_all_blank(grid[suspects]))] = False
+    return table.take(np.flatnonzero(keep))
 
 
 def is_filled(cells: pl.Series) -> pl.Series:
-    return cells.rename("0").to_frame().select(~_is_blank("0", cells.dtype)).to_series()
+    return ~_all_blank(cells.rename("0").to_frame())
 
 
 def unused_columns(table: Table) -> list[str]:
@@ -148,7 +142,7 @@ def unused_columns(table: Table) -> list[str]:
 
 
 def _ends_in_sum(cells: pl.Series) -> bool:
-    text = cells.cast(pl.String).str.strip_chars(PADDING)
+    text = cells.str.strip_chars(PADDING)
     for mark in ".,":
         values = parse_numbers(text, mark).values.cast(pl.Float64).to_numpy()
         if values[-1] and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3):

@@ -15,7 +15,8 @@ def parse_lists(text: pl.Series) -> pl.Series:
     if inside.str.contains(r"[;\s]").any():
         inside = inside.str.replace_all(r"\s*[,;]\s*|\s+", ",")
     items = inside.str.split(",").cast(pl.List(pl.Float64), strict=False)
-    return only(items, items.list.drop_nulls().list.len() == items.list.len())
+    is_interval = (text.str.head(1) + text.str.tail(1)).is_in(["[)", "(]"])
+    return only(items, (items.list.drop_nulls().list.len() == items.list.len()) & ~is_interval)
 
 
 def usual_width(lists: pl.Series) -> int:

@@ -1,10 +1,19 @@
 """Numbers as people write them: `1,234.5`, `1.234,5`, `(12)`, `12-`, `$5`, `7%`, `3 kg`."""
 
+import re
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from nearkin.files.cells import EXACT_INTEGERS, as_text, is_ascii, only, whole_as_integers
+from nearkin.files.cells import (
+    EXACT_INTEGERS,
+    as_text,
+    by_position,
+    is_ascii,
+    only,
+    whole_as_integers,
+)
 from nearkin.files.errors import quote
 from nearkin.files.table import Table
 
@@ -15,7 +24,7 @@ _PARTS = (
     r"(?<after>[-)]?) ?(?<unit>[%\p{Sc}]|[\p{L}°][\p{L}/]{0,9}[23]?)?(?<end>\)?)$"
 )
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
-_MAYBE_THOUSANDS = r"^[-+]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
+_MAYBE_THOUSANDS = re.compile(r"[-+]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})")
 _SAMPLE = 200
 
 
@@ -27,7 +36,7 @@ class Numbers(NamedTuple):
 
 def _narrow(text: pl.Series, floats: pl.Series) -> pl.Series:
     """Integers if every number is whole. Large ones come from the text, since floats round them."""
-    if not (floats.abs() >= EXACT_INTEGERS).any():
+    if not (np.abs(floats.to_numpy()) >= EXACT_INTEGERS).any():
         return whole_as_integers(floats)
     for dtype in (pl.Int64, pl.UInt64, pl.Int128):
         if (whole := text.cast(dtype, strict=False)).count() == floats.count():
@@ -35,19 +44,41 @@ def _narrow(text: pl.Series, floats: pl.Series) -> pl.Series:
     return floats
 
 
-def plain_numbers(text: pl.Series) -> Numbers | None:
-    """The usual column, at the cost of one cast: every cell a finite number with one meaning."""
-    head = text.head(_SAMPLE)
-    if head.cast(pl.Float64, strict=False).count() < head.count():
-        return None
-    floats = text.cast(pl.Float64, strict=False)
-    if not 0 < floats.count() == text.count() or not floats.is_finite().all():
-        return None
-    if not text.str.contains(".", literal=True).any():
-        return Numbers(_narrow(text, floats))
-    if all(cells.str.contains(_MAYBE_THOUSANDS).all() for cells in (head, text)):
-        return None
-    return Numbers(_narrow(text, floats), ".")
+def _castable(text: pl.DataFrame, dtype: type[pl.DataType]) -> list[pl.Series]:
+    """The columns of which every cell can be cast. The first rows rule out most others."""
+    for rows in (_SAMPLE, text.height):
+        head = text.head(rows)
+        cast = head.select(pl.all().cast(dtype, strict=False))
+        pairs = zip(cast, head, strict=True)
+        fitting = [new for new, old in pairs if new.null_count() == old.null_count()]
+        if not fitting or rows >= text.height:
+            break
+        text = pl.DataFrame([text[cells.name] for cells in fitting])
+    return fitting
+
+
+def plain_numbers(columns: list[pl.Series]) -> dict[str, Numbers]:
+    """Of columns of text, the usual ones, where every cell is a finite number with one meaning.
+
+    They are cast together, since a wide table would otherwise cost more in calls than in cells.
+    """
+    columns = [cells for cells in columns if cells.null_count() < len(cells)]
+    text = by_position(pl.DataFrame(columns))
+    found = {whole.name: whole for whole in _castable(text, pl.Int64)}
+    for floats in _castable(text.drop(found), pl.Float64):
+        cells = text[floats.name]
+        if np.count_nonzero(np.isfinite(floats.to_numpy())) + floats.null_count() < len(floats):
+            continue
+        if all(map(_MAYBE_THOUSANDS.fullmatch, filter(None, cells[:_SAMPLE].to_list()))) and (
+            cells.str.contains(f"^{_MAYBE_THOUSANDS.pattern}$").all()
+            and cells.str.contains(".", literal=True).any()
+        ):
+            continue
+        found[floats.name] = _narrow(cells, floats)
+    named = (values.rename(columns[int(key)].name) for key, values in found.items())
+    return {
+        values.name: Numbers(values, "." if values.dtype.is_float() else None) for values in named
+    }
 
 
 def _digits_pattern(mark: str) -> str:

@@ -1,6 +1,6 @@
 """A user's cells, with what is needed to point at one and to give them all back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -39,6 +39,10 @@ class Table:
 
     def __len__(self) -> int:
         return self.frame.height
+
+    def take(self, positions: NDArray[np.integer]) -> "Table":
+        """Some of the rows, each keeping its own number."""
+        return replace(self, frame=self.frame[positions], rows=self.rows[positions])
 
     def where(self, position: int | None = None, column: str | None = None) -> str:
         row = "" if position is None else f", row {self.rows[position]}"

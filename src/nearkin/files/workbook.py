@@ -1,5 +1,6 @@
 """Excel workbooks: values are read, and values are written. Nothing is ever a formula."""
 
+import logging
 import math
 import re
 import tempfile
@@ -89,6 +90,8 @@ def _unrounded(text: pl.Series, floats: pl.Series) -> pl.Series:
 def read_workbook(source: Source, wanted: str | None) -> Table:
     import fastexcel
 
+    # It warns of every empty column, which is nothing for a user to act on.
+    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)
     name = source.name
     damage = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
     with blaming(name, "a workbook", *damage):
