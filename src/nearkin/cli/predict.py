@@ -1,0 +1,103 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from nearkin.cli import terminal
+from nearkin.cli.options import (
+    MinShare,
+    ModelOptions,
+    Output,
+    ShowNeighbors,
+    check_not_input,
+    say_notes,
+    with_model_options,
+)
+
+if TYPE_CHECKING:
+    from nearkin.tables import TableClassifier
+
+_ARRAY_FILES = {".npy", ".npz"}
+
+
+@with_model_options
+def command(
+    train: Annotated[
+        str,
+        Argument(metavar="TRAIN_OR_MODEL", help="A labelled table, or a model from `nearkin fit`."),
+    ],
+    new: Annotated[str, Argument(metavar="NEW", help="The rows to label; - is standard input.")],
+    options: ModelOptions,
+    output: Output = None,
+    neighbors: ShowNeighbors = False,
+    min_share: MinShare = 0,
+) -> None:
+    """Label new rows from a labelled table or a saved model.
+
+    The rows come back as they were, with prediction, vote_share, runner_up and tied added.
+    """
+    from itertools import chain
+
+    import polars as pl
+
+    from nearkin import files
+
+    if train == new == "-":
+        raise ValueError("standard input can be read only once: name a file for one of the tables")
+    files.check_output(output)
+    if output and train != new:
+        check_not_input(output, train)
+    batches = files.read_batches(new, **options.reading)
+    first = next(batches)  # a missing or unreadable file is reported before any long work
+    model = _model(train, options)
+
+    # Spelling out an array's every number would take longer than the search, and help nobody.
+    repeat_arrays = not _is_array_file(new) or _is_array_file(output, ".parquet")
+    said: set[str] = set()
+    rows = blank = 0
+    with (
+        files.writer(output, like=first) as write,
+        terminal.progress("Predicting", None) as advance,
+    ):
+        for batch in chain([first], batches):
+            if advance:
+                advance(0, round((rows + len(batch)) / max(batch.progress, 1e-9)))
+            result = model.predict(
+                batch, neighbors=neighbors, min_share=min_share, progress=advance
+            )
+            rows += len(result)
+            blank += result.to_series(batch.frame.width).null_count()
+            if not repeat_arrays:
+                result = pl.DataFrame([column for column in result if column.dtype != pl.Array])
+            write(result)
+            say_notes(batch, said)
+    terminal.say(f"Labelled {rows - blank:,} of {rows:,} rows" + terminal.destination(output))
+
+
+def _is_array_file(path: str | Path | None, *others: str) -> bool:
+    return path is not None and Path(path).suffix.lower() in _ARRAY_FILES.union(others)
+
+
+def _model(source: str, options: ModelOptions) -> "TableClassifier":
+    from nearkin import files, storage
+    from nearkin.tables import TableClassifier
+
+    if source == "-" or not storage.is_saved(source):
+        return options.fit(source)
+    if given := options.given_for_fitting:
+        raise ValueError(
+            f"{source} is a saved model, whose settings are fixed: "
+            f"drop {', '.join(given)}, or run `nearkin fit` again"
+        )
+    model = storage.load(source)
+    if not isinstance(model, TableClassifier):
+        raise ValueError(
+            f"{source} holds a saved {type(model).__name__}, which knows no columns: "
+            "give a model from `nearkin fit`, or a labelled table"
+        )
+    if options.label is not None and not files.match_name(options.label, [model.label_]):
+        raise ValueError(f"{source} predicts {model.label_!r}, not {options.label!r}: drop --label")
+    model.n_jobs = options.jobs
+    for line in model.describe().splitlines():
+        terminal.say(line)
+    return model
