@@ -19,8 +19,10 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
     is_typed = column.dtype.kind in "biufMm" or column.dtype.name.startswith("str")
     if is_typed and find_spec("pyarrow"):
-        return pl.from_pandas(column).rename(name)
-    return from_values(name, np.where(column.isna(), None, column.astype(object)).tolist())
+        return pl.Series(name, column)
+    values = column.to_numpy(object, copy=True)
+    values[column.isna().to_numpy()] = None
+    return from_values(name, values.tolist())
 
 
 def as_frame(source: Any) -> pl.DataFrame:

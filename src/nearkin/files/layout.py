@@ -6,8 +6,7 @@ Delimited files and sheets share this. Only the first rows of a file are looked 
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import itertools
-import replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np

@@ -114,8 +114,8 @@ def read_workbook(source: Source, wanted: str | None) -> Table:
 
         def load(**options: Any) -> pl.DataFrame:
             rows = table.rows - table.rows[0]
-            span = {"skip_rows": int(table.rows[0]) - 1, "n_rows": int(rows[-1]) + 1}
-            return pl.DataFrame(book.load_sheet(title, header_row=None, **span, **options))[rows]
+            options.update(skip_rows=int(table.rows[0]) - 1, n_rows=int(rows[-1]) + 1)
+            return pl.DataFrame(book.load_sheet(title, header_row=None, **options))[rows]
 
         columns = table.frame.to_dict()
         if len(table):
@@ -152,7 +152,7 @@ def _cell_writer(book: Any, sheet: Any, cells: pl.Series) -> Callable[[int, int,
     if cells.dtype == pl.Boolean:
         return sheet.write_boolean
     if cells.dtype.is_temporal():
-        shown = {pl.Date: "yyyy-mm-dd", pl.Time: "hh:mm:ss"}.get(type(cells.dtype))
+        shown = {"Date": "yyyy-mm-dd", "Time": "hh:mm:ss"}.get(str(cells.dtype))
         style = book.add_format({"num_format": shown or "yyyy-mm-dd hh:mm:ss"})
         return lambda row, column, value: sheet.write_datetime(row, column, value, style)
     return number if cells.dtype.is_numeric() else text
@@ -162,10 +162,9 @@ def _storable(cells: pl.Series, name: str) -> pl.Series:
     cells = flattened(cells)
     if cells.dtype == pl.Float32:
         return cells.cast(pl.String).cast(pl.Float64)  # 0.1, not 0.10000000149
-    if cells.dtype in (pl.Date, pl.Datetime):
-        # A sheet has no time zones, and no days before 1900.
-        if getattr(cells.dtype, "time_zone", None) or (cells.dt.year() < 1900).any():
-            return cells.cast(pl.String)
+    is_date = cells.dtype in (pl.Date, pl.Datetime)
+    if is_date and (getattr(cells.dtype, "time_zone", None) or (cells.dt.year() < 1900).any()):
+        return cells.cast(pl.String)  # a sheet has no time zones, and no days before 1900
     is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
     if is_text and (cells.cast(pl.String).str.len_chars() > _CELL_CHARACTERS).any():
         raise FileError(
