@@ -1,0 +1,117 @@
+"""`save` and `load`: one file for an index or a fitted model, with no pickle in it."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+from nearkin import files
+from nearkin.storage import container
+
+__all__ = ["is_saved", "load", "save"]
+
+VERSION = 1
+_MISMATCH = "it was cut short or altered after it was saved"
+
+# The only classes that a file can name. Each loads on demand, as some bring scikit-learn with them.
+_HOMES = {
+    "Index": "search.index",
+    "KNeighborsClassifier": "estimators",
+    "KNeighborsClassifierCV": "estimators",
+    "KNeighborsRegressor": "estimators",
+    "KNeighborsTransformer": "estimators",
+    "NearestNeighbors": "estimators",
+    "TableClassifier": "tables",
+}
+
+
+def _class_of(kind: str) -> Any:
+    return getattr(import_module(f"nearkin.{_HOMES[kind]}"), kind)
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write an `Index`, a fitted estimator or a fitted `TableClassifier` to one file.
+
+    Whatever stops the writing, `path` holds either all of the new model or all that it held before.
+    """
+    from nearkin.storage.tree import Encoder
+
+    kind = type(model).__name__
+    if kind not in _HOMES or type(model) is not _class_of(kind):
+        raise TypeError(
+            f"cannot save a {type(model).__module__}.{kind}: "
+            f"the model comes first, and is one of nearkin's {', '.join(_HOMES)}"
+        )
+    encoder = Encoder()
+    state = encoder.encode(model if kind == "Index" else model._state())
+    with files.atomic_write(path) as stream:
+        container.write(stream, {"version": VERSION, "kind": kind, "state": state}, encoder.members)
+
+
+def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> Any:
+    """Read what `save` wrote. No file can run code, and a damaged one raises a `ValueError`.
+
+    The model lives in memory and no longer needs the file. With `memory_map`, dense rows stay on
+    disk instead, and then the file must not be written to while the model is in use.
+    """
+    from nearkin.storage.tree import Decoder
+
+    name = os.fspath(path)
+    with open(os.path.expanduser(path), "rb") as stream:
+        if not container.has_signature(stream):
+            raise _error(
+                f"{name} is not a nearkin model: make one with nearkin fit or nearkin.save"
+            )
+        buffer, intact = container.read(stream, memory_map=memory_map)
+
+    # A newer format may have another checksum, so the version is looked at first.
+    with _as_damage(name, None if intact else _MISMATCH):
+        archive = container.Archive(buffer)
+        document = archive.document()
+        version = document["version"]
+    if type(version) is int and version > VERSION:
+        raise _error(
+            f"{name} has format version {version}, but this release reads up to {VERSION}: "
+            "upgrade nearkin"
+        )
+    with _as_damage(name):
+        if not intact:
+            raise ValueError(_MISMATCH)
+        kind = document["kind"]
+        if version != VERSION or kind not in _HOMES:
+            raise ValueError(f"there is no {kind!r} of version {version!r}")
+        model_class, state = _class_of(kind), Decoder(archive).decode(document["state"])
+        if kind != "Index":
+            return model_class._from_state(state)
+        if type(state) is not model_class:
+            raise ValueError("it holds no index")
+        return state
+
+
+def is_saved(path: str | os.PathLike[str]) -> bool:
+    """Whether a file begins as a saved model does, whatever its name. A pipe is left unread."""
+    path = os.path.expanduser(path)
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as stream:
+                return container.has_signature(stream)
+    return False
+
+
+def _error(message: str) -> Exception:
+    return files.FileError(files.printable(message))
+
+
+@contextlib.contextmanager
+def _as_damage(name: str, reason: str | None = None) -> Iterator[None]:
+    """Untrusted bytes can trip a parser or a model's checks in any way: all mean the same."""
+    try:
+        yield
+    except (MemoryError, ImportError):
+        raise
+    except Exception as error:
+        reason = reason or (str(error) if isinstance(error, ValueError) else repr(error))
+        raise _error(
+            f"{name} is damaged ({reason[:300]}): restore it from a copy, or fit and save it again"
+        ) from error
