@@ -1,0 +1,201 @@
+"""The nodes of one schema that can vote, indexed once for any number of elections."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearkin.classify.vote import Weighting, vote, weigh
+from nearkin.graph import columns, features
+from nearkin.graph.columns import Numbers
+from nearkin.graph.nodes import Nodes, Schema
+from nearkin.search.index import Index
+from nearkin.search.metrics import Metric
+from nearkin.search.results import Neighbors
+
+COSINE = Metric("cosine")
+
+
+class Settings(NamedTuple):
+    """All that an index depends on, apart from the nodes."""
+
+    properties: tuple[str, ...]
+    label: str
+    metric: Metric = COSINE
+    hops: int = 0
+
+
+class Outcome(NamedTuple):
+    """A row for each target. `voters` are nearest first, and -1 fills up a row that has too few."""
+
+    winners: Numbers  # places in `Voters.labels`, or -1
+    counts: Numbers
+    shares: NDArray[np.float64]
+    voters: Numbers
+    distances: NDArray[np.float64]
+
+
+def split_name(nodes: Nodes, name: str) -> tuple[str | None, str]:
+    """The schema, if one is given, and the property in `d1` or `@image.d1`."""
+    if not isinstance(name, str):
+        raise TypeError(f"{name!r} is not the name of a property: give it as text")
+    schemas = nodes.schemas.values()
+    if not name.startswith("@") or "." not in name or any(name in s.properties for s in schemas):
+        return None, name
+    fitting = [schema.name for schema in schemas if name.startswith(f"@{schema.name}.")]
+    owner = max(fitting, key=len) if fitting else nodes.schema(name[1:].partition(".")[0]).name
+    return owner, name[len(owner) + 2 :]
+
+
+def resolve_names(
+    nodes: Nodes, properties: Sequence[str], label: str
+) -> tuple[str | None, Settings]:
+    """The one schema that the names mention, if any, and the names without it."""
+    owners, names = zip(*(split_name(nodes, name) for name in (*properties, label)), strict=True)
+    named = [owner for owner in dict.fromkeys(owners) if owner is not None]
+    if len(named) > 1:
+        raise ValueError(
+            f"the properties mix the schemas {named[0]!r} and {named[1]!r}: take them all from one"
+        )
+    if not properties:
+        raise ValueError("no property is given to compare: name two or more, or one list")
+    if len(set(names[:-1])) < len(properties):
+        again = next(name for name in names if names[:-1].count(name) > 1)
+        raise ValueError(f"property {again!r} is given twice: name each one once")
+    return (named[0] if named else None), Settings(names[:-1], names[-1])
+
+
+def check_schema(nodes: Nodes, schema: Schema, row: int, named: str | None) -> None:
+    if named not in (None, schema.name):
+        raise ValueError(
+            f"node {nodes.ids[int(schema.positions[row])]!r} has the schema {schema.name!r} but "
+            f"the properties are of {named!r}: use the properties of its own schema"
+        )
+
+
+def labelled(schema: Schema, label: str) -> NDArray[np.bool_]:
+    values = schema.column(label)
+    if values.dtype.is_nested():
+        raise ValueError(f"property {label!r} is a list: a label must be a number or text")
+    if values.dtype == pl.String:
+        return (values.str.strip_chars() != "").fill_null(False).to_numpy()
+    return values.is_not_null().to_numpy()
+
+
+def warn(message: str) -> None:
+    """A warning that points at the user's own line of code."""
+    package, frame, level = str(Path(__file__).parents[1]), sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+class Voters:
+    """Voters are numbered in order of `_uuid`, so that it settles equal distances."""
+
+    def __init__(self, nodes: Nodes, schema: Schema, settings: Settings) -> None:
+        self.schema, self._settings, self._ids = schema, settings, nodes.ids
+        matrix, self._gaps = features.gather(nodes, schema, settings.properties)
+        has_label = labelled(schema, settings.label)
+        self.usable = self._gaps < 0
+        if settings.metric == COSINE and matrix.shape[1] == 1:
+            raise ValueError(
+                f"cosine similarity needs two or more numbers a node, and "
+                f"{settings.properties[0]!r} gives one: name more properties"
+            )
+        if settings.hops:
+            matrix = features.smooth(nodes, schema, matrix, settings.hops)
+        if settings.metric == COSINE:
+            self.usable &= matrix.any(axis=1)
+        self.unlabelled = int(np.count_nonzero(~has_label))
+        self.unusable = np.flatnonzero(has_label & ~self.usable)
+
+        rows = np.flatnonzero(has_label & self.usable)
+        rows = rows[np.argsort(nodes.uuids[schema.positions[rows]], kind="stable")]
+        self.positions = schema.positions[rows]
+        self.votes = np.zeros(len(matrix), bool)
+        self.votes[rows] = True
+        others = np.flatnonzero(~self.votes)
+        self._places = np.empty(len(matrix), np.int64)  # in the index, or else in `_others`
+        self._places[rows], self._places[others] = np.arange(len(rows)), np.arange(len(others))
+        self._others = matrix[others]
+
+        given = schema.column(settings.label).gather(rows)
+        self.labels = given.unique().sort()
+        self.classes = self.labels.search_sorted(given, "left").to_numpy()
+        if len(rows):
+            in_order = np.array_equal(rows, np.arange(len(matrix)))
+            self._index = Index._adopt(
+                matrix if in_order else matrix[rows],
+                settings.metric.name,
+                p=settings.metric.p,
+                name="properties",
+            )
+
+    @classmethod
+    def of(cls, nodes: Nodes, schema: Schema, settings: Settings) -> "Voters":
+        return nodes.remember((schema.name, settings), lambda: cls(nodes, schema, settings))
+
+    def fault(self, row: int) -> str:
+        """Why a node that is not `usable` cannot be compared."""
+        node = f"node {self._ids[int(self.schema.positions[row])]!r}"
+        names = self._settings.properties
+        if self._gaps[row] >= 0:
+            return f"{node} lacks a value in {names[self._gaps[row]]!r}"
+        listed = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
+        return f"{node} is zero in all of {listed}"
+
+    def require_usable(self, row: int) -> None:
+        if not self.usable[row]:
+            raise ValueError(f"{self.fault(row)}, so it cannot be compared with other nodes")
+
+    def faults(self, targets: Numbers) -> list[str]:
+        """What a user should know about the nodes that an election for `targets` passes over."""
+        groups = {
+            "left without a label": targets[~self.usable[targets]],
+            "labelled but left out of the vote": self.unusable,
+        }
+        return [
+            f"{len(rows):,} {'node was' if len(rows) == 1 else 'nodes were'} {fate} "
+            f"({self.fault(rows[0])}{', and so on' if len(rows) > 1 else ''})"
+            for fate, rows in groups.items()
+            if len(rows)
+        ]
+
+    def elect(
+        self, targets: Numbers, k: int, weights: Weighting = "uniform", ties: str = "nearest"
+    ) -> Outcome:
+        """Vote on rows of the schema, each among its `k` nearest other voters, or all there are."""
+        count, k = len(targets), min(k, len(self.positions))
+        outcome = Outcome(
+            np.full(count, -1),
+            np.zeros(count, np.int64),
+            np.full(count, np.nan),
+            np.full((count, k), -1),
+            np.empty((count, k)),
+        )
+        inside = self.votes[targets]
+        for among, own in ((inside, True), (self.usable[targets] & ~inside, False)):
+            chosen, size = np.flatnonzero(among), min(k, len(self.positions) - own)
+            if not len(chosen) or size < 1:
+                continue
+            found = self._search(self._places[targets[chosen]], size, own)
+            classes = self.classes[found.rows]
+            votes = vote(classes, weigh(found.distances, weights), ties)
+            outcome.winners[chosen], outcome.shares[chosen] = votes.winner, votes.share
+            outcome.counts[chosen] = (classes == votes.winner[:, None]).sum(axis=1)
+            outcome.distances[chosen, :size], outcome.voters[chosen, :size] = found
+        return outcome
+
+    def _search(self, places: Numbers, k: int, own: bool) -> Neighbors:
+        if own:
+            return self._index.search_self(k, rows=places)
+        return self._index.search(self._others[places], k)
+
+    def elected(self, outcome: Outcome) -> pl.Series:
+        return columns.take(self.labels, outcome.winners)
