@@ -93,6 +93,9 @@ def test_a_row_with_text_is_never_left_out_silently(saved, variant):
         ("a,b\nNA,NA\n1,2\n3,4\n", [("NA", "NA"), ("1", "2"), ("3", "4")]),
         ("a,b\nten,ten\n1,x\n3,y\n", [("ten", "ten"), ("1", "x"), ("3", "y")]),
         ("a;b\n1,5;2,5\n3,5;4,5\n", [("1,5", "2,5"), ("3,5", "4,5")]),
+        ("a,b\n" + "x,1;2;3;4;5;6;7;8\n" * 9, [("x", "1;2;3;4;5;6;7;8")] * 9),
+        ("Sizes, 2024\na;b\n1,5;x\n2,5;y\n", [("1,5", "x"), ("2,5", "y")]),
+        ("a;b\n1;x\n2;y\nAnn, 2024\n", [("1", "x"), ("2", "y"), ("Ann, 2024", None)]),
         ("a\n1\n2\n", [("1",), ("2",)]),
         ("a,b\n", []),
     ],
@@ -126,8 +129,8 @@ def test_encoding_can_be_given(saved):
 
 
 def test_unnamed_repeated_and_pattern_like_names(saved):
-    table = files.read(saved(",x,x,*,^.*$,\n0,1,2,3,4,\n\n1,5,6,7,NA,\n"))
-    assert table.frame.columns == ["column 1", "x", "x (3)", "*", "^.*$"]
+    table = files.read(saved(",x,x,*,^y$,\n0,1,2,3,4,\n\n1,5,6,7,NA,\n"))
+    assert table.frame.columns == ["column 1", "x", "x (3)", "*", "^y$"]
     typed = files.type_columns(table, dict.fromkeys(table.frame.columns))
     assert [values[1] for _, values in typed.values()] == [1, 5, 6, 7, None]
 

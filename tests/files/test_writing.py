@@ -17,11 +17,11 @@ FRAME = pl.DataFrame(
     {
         "file": ["=1+1", 'é, "b"\nc', "007"],
         "count": [1, 2, 2**62 + 1],
-        "share": [0.1, None, 1e-12],
+        "^x.*$": [0.1, None, 1e-12],
         "ok": [True, False, True],
         "day": [date(2024, 1, 31)] * 3,
         "moment": [datetime(2024, 1, 31, 13, 5)] * 3,
-        "vector": np.arange(6.0).reshape(3, 2),
+        "*": np.arange(6.0).reshape(3, 2),
     }
 )
 

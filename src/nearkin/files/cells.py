@@ -27,10 +27,11 @@ def to_json(value: Any) -> str:
 
 def flattened(cells: pl.Series) -> pl.Series:
     """Cells that a flat file has no type for, as text: lists and records become JSON."""
+    cells = unnamed(cells)
     if cells.dtype.is_nested():
-        record = cells.rename("v").to_frame().select(pl.struct("v").struct.json_encode())
-        text = record.to_series().str.strip_prefix('{"v":').str.strip_suffix("}")
-        return only(text, cells.is_not_null()).rename(cells.name)
+        record = cells.to_frame().select(pl.struct("cell").struct.json_encode())
+        text = record.to_series().str.strip_prefix('{"cell":').str.strip_suffix("}")
+        return only(text, cells.is_not_null())
     if cells.dtype == pl.Binary:
         return cells.bin.encode("hex")
     if cells.dtype == pl.Duration:
@@ -40,8 +41,13 @@ def flattened(cells: pl.Series) -> pl.Series:
     return cells
 
 
+def unnamed(cells: pl.Series) -> pl.Series:
+    """Polars reads a name such as `*` or `^x$` as a pattern, even in a series' own methods."""
+    return cells.alias("cell")
+
+
 def by_position(frame: pl.DataFrame) -> pl.DataFrame:
-    """Polars reads a name such as `*` or `^x$` as a pattern, so expressions use numbers."""
+    """`unnamed` for a frame: its columns are called 0, 1, 2 and so on."""
     frame = frame.clone()
     frame.columns = [str(number) for number in range(frame.width)]
     return frame
@@ -49,18 +55,20 @@ def by_position(frame: pl.DataFrame) -> pl.DataFrame:
 
 def only(values: pl.Series, keep: pl.Series) -> pl.Series:
     """The values where `keep` is true, and null elsewhere."""
-    return pl.select(pl.when(keep).then(values)).to_series().rename(values.name)
+    return pl.select(pl.when(unnamed(keep)).then(unnamed(values))).to_series().rename(values.name)
 
 
 def as_text(cells: pl.Series) -> pl.Series:
     """Cells as they are meant: without padding, accents in one form, and null if blank."""
     if cells.dtype.is_float():
         # A frame with gaps holds the label 1 as 1.0.
-        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        return (
+            unnamed(cells).fill_nan(None).cast(pl.String).str.strip_suffix(".0").alias(cells.name)
+        )
     text = flattened(cells).cast(pl.String).str.strip_chars(PADDING)
     if not is_ascii(text):
         text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
-    return only(text, text != "")
+    return only(text, text != "").alias(cells.name)
 
 
 def whole_as_integers(floats: pl.Series) -> pl.Series:
@@ -75,11 +83,13 @@ def is_ascii(text: pl.Series) -> bool:
 
 def fold_text(cells: pl.Series) -> pl.Series:
     """The key under which categories match: blind to case, spacing, width and a final period."""
-    text = as_text(cells)
+    text = unnamed(as_text(cells))
     if not is_ascii(text):
         text = text.str.normalize("NFKC").str.to_uppercase()  # so that \u00df matches SS
     text = text.str.to_lowercase().str.replace_all(r"\s{2,}|[^\S ]", " ")
-    return text.str.replace(r"(\p{L})\.$", "$1") if text.str.ends_with(".").any() else text
+    if text.str.ends_with(".").any():
+        text = text.str.replace(r"(\p{L})\.$", "$1")
+    return text.alias(cells.name)
 
 
 def _integer_type(values: list[Any]) -> type[pl.DataType] | None:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.files import dates, lists, numbers
-from nearkin.files.cells import MISSING, as_text, only
+from nearkin.files.cells import MISSING, as_text, only, unnamed
 from nearkin.files.errors import FileError
 from nearkin.files.table import Table
 
@@ -50,6 +50,7 @@ class ColumnType(NamedTuple):
 
 
 Typed = tuple[ColumnType, pl.Series]
+_NUMBER = ColumnType("number")
 
 
 def _all_missing(table: Table, column: str, like: ColumnType | None) -> Typed:
@@ -154,18 +155,12 @@ def _parse(table: Table, column: str, text: pl.Series, like: ColumnType, is_give
     return ColumnType("list", width=width), lists.as_vectors(table, column, values, width)
 
 
-def _may_be_numbers(like: ColumnType | None) -> bool:
-    return like is None or like.kind == "number"
-
-
 def _written(table: Table, column: str, cells: pl.Series, like: ColumnType | None) -> Typed:
     """A column that has to be typed from its text."""
     words = as_text(cells)
     text = only(words, ~words.str.to_lowercase().is_in([*MISSING, "[]"]))
     if not text.count():
         return _all_missing(table, column, like)
-    if _may_be_numbers(like) and (plain := numbers.plain_numbers([text]).get(column)):
-        return ColumnType("number", plain.mark), plain.values
     kind = like.kind if like else _likely_kind(text)
     if kind is None:
         return ColumnType("text"), words
@@ -214,12 +209,13 @@ def type_columns(table: Table, columns: Mapping[str, ColumnType | None]) -> dict
     texts = {
         cells.name: cells
         for wanted, cells in chosen.items()
-        if _may_be_numbers(columns[wanted]) and cells.dtype == pl.String
+        if cells.dtype == pl.String and (columns[wanted] or _NUMBER).kind == "number"
     }
     plain = numbers.plain_numbers(list(texts.values())) if texts else {}
     typed = {}
     for wanted, cells in chosen.items():
         column, like = cells.name, columns[wanted]
+        cells = unnamed(cells)
         if like and like.kind == "text":
             found = like, as_text(cells)
         elif like and like.kind == "empty":
@@ -229,7 +225,7 @@ def type_columns(table: Table, columns: Mapping[str, ColumnType | None]) -> dict
         else:
             found = _stored(table, column, cells, like) or _written(table, column, cells, like)
         _remember(table, column, found[0])
-        typed[wanted] = found
+        typed[wanted] = found[0], found[1].alias(column)
     return typed
 
 

@@ -86,7 +86,7 @@ def read_dates(table: Table, column: str, text: pl.Series, trained: str | None) 
     elif (differs := day_first != month_first).any():
         order = _settle_order(table, column, differs, trained)
     days = days.fill_null(month_first if order == ORDERS[1] else day_first)
-    return Dates((days.cast(DTYPE) + _time_of_day(parts)).rename(column), order)
+    return Dates(days.cast(DTYPE) + _time_of_day(parts), order)
 
 
 def from_serials(numbers: pl.Series) -> pl.Series:

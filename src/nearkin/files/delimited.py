@@ -52,6 +52,17 @@ class _Syntax(NamedTuple):
         )
 
 
+def _candidates(lines: list[str]) -> list[str]:
+    """The separators in the line where the table starts, the first to share one with those below.
+
+    Offered all, the sniffer prefers the semicolons in `0.1;0.2;0.3` to the header's commas.
+    """
+    held = [found for line in lines if (found := {s for s in _SEPARATORS if s in line})]
+    held = held[:-1] or held  # the last line may be a footnote
+    starts = (found for at, found in enumerate(held) if found.intersection(*held[at : at + 6]))
+    return sorted(next(starts, _SEPARATORS))
+
+
 def _syntax(lines: list[str], extension: str) -> _Syntax:
     from clevercsv import Detector
 
@@ -59,7 +70,7 @@ def _syntax(lines: list[str], extension: str) -> _Syntax:
     sizes = itertools.accumulate(map(len, lines))
     count = max(sum(size <= _SAMPLE_CHARACTERS for size in sizes), 3)
     sample = "".join(lines[:count])[: 16 * _SAMPLE_CHARACTERS].replace("\0", "")
-    found = Detector().detect(sample, delimiters=_SEPARATORS)
+    found = Detector().detect(sample, delimiters=_candidates(lines[:count]))
     if found is None or not found.delimiter:  # a single column
         return _Syntax("\t" if extension == ".tsv" else ",", True, None)
     # Only tab-separated files have a tradition of leaving quotes as they are.

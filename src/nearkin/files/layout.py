@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.files import limits
-from nearkin.files.cells import MISSING, PADDING, by_position
+from nearkin.files.cells import MISSING, PADDING, by_position, unnamed
 from nearkin.files.errors import FileError, quote
 from nearkin.files.numbers import parse_numbers
 from nearkin.files.table import Table
@@ -128,7 +128,7 @@ def without_empty_rows(table: Table) -> Table:
 
 
 def is_filled(cells: pl.Series) -> pl.Series:
-    return ~_all_blank(cells.rename("0").to_frame())
+    return ~_all_blank(unnamed(cells).to_frame())
 
 
 def unused_columns(table: Table) -> list[str]:
@@ -141,7 +141,7 @@ def unused_columns(table: Table) -> list[str]:
 
 
 def _ends_in_sum(cells: pl.Series) -> bool:
-    text = cells.str.strip_chars(PADDING)
+    text = unnamed(cells).str.strip_chars(PADDING)
     for mark in ".,":
         values = parse_numbers(text, mark).values.cast(pl.Float64).to_numpy()
         if values[-1] and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3):

@@ -8,7 +8,8 @@ import polars as pl
 
 from nearkin.files.cells import (
     EXACT_INTEGERS,
-    as_text,
+    MISSING,
+    PADDING,
     by_position,
     is_ascii,
     only,
@@ -45,39 +46,49 @@ def _narrow(text: pl.Series, floats: pl.Series) -> pl.Series:
 
 
 def _castable(text: pl.DataFrame, dtype: type[pl.DataType]) -> list[pl.Series]:
-    """The columns of which every cell can be cast. The first rows rule out most others."""
-    for rows in (_SAMPLE, text.height):
-        head = text.head(rows)
-        cast = head.select(pl.all().cast(dtype, strict=False))
-        pairs = zip(cast, head, strict=True)
-        fitting = [new for new, old in pairs if new.null_count() == old.null_count()]
-        if not fitting or rows >= text.height:
-            break
-        text = pl.DataFrame([text[cells.name] for cells in fitting])
-    return fitting
+    """The columns of which every cell can be cast."""
+    pairs = zip(text.select(pl.all().cast(dtype, strict=False)), text, strict=True)
+    return [new for new, old in pairs if new.null_count() == old.null_count()]
+
+
+def _may_be_thousands(text: pl.Series) -> bool:
+    return (
+        all(map(_MAYBE_THOUSANDS.fullmatch, filter(None, text[:_SAMPLE].to_list())))
+        and bool(text.str.contains(f"^(?:{_MAYBE_THOUSANDS.pattern})$").all())
+        and bool(text.str.contains(".", literal=True).any())
+    )
+
+
+def _cast(text: pl.DataFrame, mark: str) -> dict[str, Numbers]:
+    likely = [cells.name for cells in _castable(text.head(_SAMPLE), pl.Int64)]
+    found = {whole.name: Numbers(whole) for whole in _castable(text[likely], pl.Int64)}
+    for floats in _castable(text.drop(found), pl.Float64):
+        cells = text[floats.name]
+        finite = np.count_nonzero(np.isfinite(floats.to_numpy()))
+        if finite + floats.null_count() == len(floats) and not _may_be_thousands(cells):
+            values = _narrow(cells, floats)
+            found[floats.name] = Numbers(values, mark if values.dtype.is_float() else None)
+    return found
 
 
 def plain_numbers(columns: list[pl.Series]) -> dict[str, Numbers]:
     """Of columns of text, the usual ones, where every cell is a finite number with one meaning.
 
-    They are cast together, since a wide table would otherwise cost more in calls than in cells.
+    This is a short cut past `read_numbers`: a few casts of all the columns together.
     """
-    columns = [cells for cells in columns if cells.null_count() < len(cells)]
+    trimmed = pl.all().str.strip_chars(PADDING)
+    present = pl.when(~trimmed.is_in([*MISSING, *map(str.upper, MISSING), "NaN"])).then(trimmed)
+    swapped = present.str.replace_many([",", "."], [".", ","])
     text = by_position(pl.DataFrame(columns))
-    found = {whole.name: whole for whole in _castable(text, pl.Int64)}
-    for floats in _castable(text.drop(found), pl.Float64):
-        cells = text[floats.name]
-        if np.count_nonzero(np.isfinite(floats.to_numpy())) + floats.null_count() < len(floats):
-            continue
-        if all(map(_MAYBE_THOUSANDS.fullmatch, filter(None, cells[:_SAMPLE].to_list()))) and (
-            cells.str.contains(f"^{_MAYBE_THOUSANDS.pattern}$").all()
-            and cells.str.contains(".", literal=True).any()
-        ):
-            continue
-        found[floats.name] = _narrow(cells, floats)
-    named = (values.rename(columns[int(key)].name) for key, values in found.items())
+    found: dict[str, Numbers] = {}
+    for mark, spelling in ((".", pl.all()), (".", present), (",", swapped)):
+        if likely := _castable(text.head(_SAMPLE).select(spelling), pl.Float64):
+            found |= _cast(text[[cells.name for cells in likely]].select(spelling), mark)
+            text = text.drop(found, strict=False)
     return {
-        values.name: Numbers(values, "." if values.dtype.is_float() else None) for values in named
+        columns[int(position)].name: numbers
+        for position, numbers in found.items()
+        if numbers.values.null_count() < len(numbers.values)
     }
 
 
@@ -110,19 +121,25 @@ def parse_numbers(text: pl.Series, mark: str) -> Numbers:
     return Numbers(values.rename(text.name), mark if shown else None, unit or None)
 
 
+def _telling_pattern(mark: str) -> str:
+    """Numbers that can only have this mark. For a point: 1.5, 0.125, 1,234.567, 1,000,000."""
+    group = f"[{_OTHER_MARK[mark]}]"
+    shapes = (
+        rf"\d+[{mark}](?:\d\d?|\d{{4,}})",
+        rf"(?:0|\d{{4,}})[{mark}]\d+",
+        rf"\d{{1,3}}(?:{group}\d{{3}})+(?:[{mark}]\d+|{group}\d{{3}})",
+    )
+    return rf"^[-+\p{{Sc}} ]*(?:{'|'.join(shapes)})[%\p{{Sc}}\s]*$"
+
+
 def file_mark(table: Table) -> str | None:
-    """The decimal mark that the user gave, or that all columns which leave no doubt agree on."""
+    """The decimal mark that the user gave, or that the numbers which leave no doubt agree on."""
     if table.decimal:
         return table.decimal
-    marks = set()
-    for cells in table.frame.head(_SAMPLE):
-        if cells.dtype == pl.String and cells.str.contains("[0-9][.,][0-9]").any():
-            text = as_text(cells)
-            fits = {mark: parse_numbers(text, mark).values.count() for mark in ".,"}
-            best = max(fits, key=lambda mark: fits[mark])
-            if fits[best] > fits[_OTHER_MARK[best]] and 2 * fits[best] > text.count():
-                marks.add(best)
-    return marks.pop() if len(marks) == 1 else None
+    columns = [cells.head(_SAMPLE) for cells in table.frame if cells.dtype == pl.String]
+    text = pl.concat([pl.Series("cell", dtype=pl.String), *columns])
+    counts = {mark: text.str.contains(_telling_pattern(mark)).sum() for mark in ".,"}
+    return next((mark for mark in ".," if counts[mark] > 10 * counts[_OTHER_MARK[mark]]), None)
 
 
 def _settle_mark(table: Table, column: str, text: pl.Series, trained: str | None) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.files import layout, limits
-from nearkin.files.cells import flattened, whole_as_integers
+from nearkin.files.cells import flattened, unnamed, whole_as_integers
 from nearkin.files.errors import FileError, quote
 from nearkin.files.names import match_name, suggest
 from nearkin.files.source import Source, blaming
@@ -122,6 +122,7 @@ def read_workbook(source: Source, wanted: str | None) -> Table:
             floats = None
             stored = load(schema_sample_rows=None)
             for number, (column, text) in enumerate(columns.items()):
+                text = unnamed(text)
                 if (typed := _typed(stored.to_series(number), text)) is not None:
                     columns[column] = typed
                 elif text.str.contains(r"^-?(?:0|[0-9]+\.[0-9]+)$").any():
@@ -159,7 +160,7 @@ def _cell_writer(book: Any, sheet: Any, cells: pl.Series) -> Callable[[int, int,
 
 
 def _storable(cells: pl.Series, name: str) -> pl.Series:
-    cells = flattened(cells)
+    column, cells = cells.name, flattened(cells)
     if cells.dtype == pl.Float32:
         return cells.cast(pl.String).cast(pl.Float64)  # 0.1, not 0.10000000149
     is_date = cells.dtype in (pl.Date, pl.Datetime)
@@ -168,7 +169,7 @@ def _storable(cells: pl.Series, name: str) -> pl.Series:
     is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
     if is_text and (cells.cast(pl.String).str.len_chars() > _CELL_CHARACTERS).any():
         raise FileError(
-            f"column {quote(cells.name)} has a cell of over {_CELL_CHARACTERS:,} characters, "
+            f"column {quote(column)} has a cell of over {_CELL_CHARACTERS:,} characters, "
             f"which {name} cannot hold: write .csv or .parquet"
         )
     return cells

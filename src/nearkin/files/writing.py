@@ -46,9 +46,10 @@ def _delimited(
         )
 
     def prepare(cells: pl.Series) -> pl.Series:
+        cells = flattened(cells)
         if comma and cells.dtype.is_float():
             return cells.cast(pl.String).str.replace(".", ",", literal=True)
-        return cells.cast(pl.String) if cells.dtype == pl.Datetime else flattened(cells)
+        return cells.cast(pl.String) if cells.dtype == pl.Datetime else cells
 
     def write(frame: pl.DataFrame) -> None:
         nonlocal is_first
@@ -59,7 +60,7 @@ def _delimited(
             )
             emit("\ufeff" * dialect.byte_order_mark + spell(top))
             is_first = False
-        emit(spell(pl.DataFrame({cells.name: prepare(cells) for cells in frame})))
+        emit(spell(pl.DataFrame({str(n): prepare(cells) for n, cells in enumerate(frame)})))
 
     return write
 
@@ -106,8 +107,9 @@ def _json_writer(stream: IO[bytes], as_array: bool) -> Iterator[Write]:
 
     def write(frame: pl.DataFrame) -> None:
         nonlocal opening
-        opaque = [flattened(cells) for cells in frame if cells.dtype in (pl.Binary, pl.Object)]
-        lines = frame.with_columns(opaque).write_ndjson().encode()
+        opaque = (pl.Binary, pl.Object)
+        columns = {c.name: flattened(c) if c.dtype in opaque else c for c in frame}
+        lines = pl.DataFrame(columns).write_ndjson().encode()
         if as_array and lines:
             lines, opening = opening + lines[:-1].replace(b"\n", b",\n"), b",\n"
         stream.write(lines)
