@@ -207,7 +207,7 @@ def map_neighbors(
 
     `finish` returns an array with a row for each query, or a list or tuple of such arrays, and the
     result is the same made of Dask arrays. It is sent to the workers, so it should hold only what
-    it needs. It is also called once here, on a made-up answer, to learn its types and shapes.
+    it needs. It is also called once here, on an answer to no queries, to learn its types and shapes.
     """
     k = inputs.check_count(k)
     queries = _in_whole_rows(queries[None] if queries.ndim == 1 else queries, "queries")
@@ -224,7 +224,7 @@ def map_neighbors(
         whole = shard.Shard(frozen, 0, 8 * index.shape[0] * index.shape[1])
         parts = [_Part(graph.share(whole), k, None if mask is None else graph.share(mask))]
 
-    sample = finish(Neighbors(np.ones((1, k)), np.zeros((1, k), np.int64)))
+    sample = finish(Neighbors(np.empty((0, k)), np.empty((0, k), np.int64)))
     several = isinstance(sample, list | tuple)
     samples = list(sample) if several else [sample]
     finisher, results, first_row = graph.share(finish), [], 0
@@ -234,7 +234,7 @@ def map_neighbors(
         if height:
             results.append(graph.call(_apply, finisher, found))
         else:
-            results.append(graph.share([each[:0] for each in samples]))
+            results.append(graph.share(samples))
         first_row += height
     arrays = [graph.array(results, i, queries.chunks[0], like) for i, like in enumerate(samples)]
     return (arrays if isinstance(sample, list) else tuple(arrays)) if several else arrays[0]
