@@ -1,18 +1,19 @@
 """What the five estimators share: an index over X, `kneighbors`, and their saved form."""
 
+import functools
 import numbers
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.metrics import DistanceMetric
-from sklearn.neighbors import BallTree, KDTree
+from sklearn.neighbors import VALID_METRICS_SPARSE, BallTree, KDTree
 from sklearn.neighbors._base import KNeighborsMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin import distributed
@@ -24,6 +25,7 @@ from nearkin.search.metrics import Metric
 from nearkin.search.results import Neighbors
 
 COUNT = Interval(numbers.Integral, 1, None, closed="left")
+_SCALARS = {int, float, str, type(None)}
 
 
 # The mixin makes `kneighbors_graph` from our `kneighbors`, and is how scikit-learn's functions
@@ -64,7 +66,7 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         name = self.metric if isinstance(self.metric, str) else None
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = name in (None, "minkowski", *VALID_METRICS_SPARSE["brute"])
         tags.input_tags.pairwise = tags.input_tags.positive_only = name == "precomputed"
         tags.input_tags.allow_nan = name == "nan_euclidean"
         return tags
@@ -98,7 +100,11 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         """Check the parameters, and leave the model as it was if fitting fails."""
-        self._validate_params()
+        params = {name: getattr(self, name) for name in self._parameter_constraints}
+        if set(map(type, params.values())) <= _SCALARS:
+            _check_scalar_params(cast(Any, type(self)), **params)
+        else:
+            self._validate_params()
         before = dict(vars(self))
         try:
             yield
@@ -135,6 +141,11 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
         self._build(rows, self.metric)
         validation.check_lengths(self.n_samples_fit_, y)
         return y
+
+    def _can_grow(self) -> bool:
+        if self.metric == "precomputed":
+            raise AttributeError("rows cannot be added to precomputed distances: fit them all")
+        return True
 
     def _more(self, X: Any, y: Any) -> tuple[Rows, NDArray[Any]]:
         """The arguments of `partial_fit` as matching arrays."""
@@ -179,7 +190,7 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
                 f"n_samples = {self.n_samples_fit_ if queries is None else queries.shape[0]}"
             )
         self._index.n_jobs = self.n_jobs  # `set_params` may have changed it since `fit`
-        if distributed.is_dask(queries):
+        if queries is not None and distributed.is_dask(queries):
             if isinstance(self._index, ExternalIndex):
                 queries = queries.compute()
             else:
@@ -237,6 +248,12 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
             is_text = names.ndim == 1 and all(isinstance(name, str) for name in names)
             state.require(is_text and len(names) == index.shape[1], "its column names are wrong")
             self.feature_names_in_ = names.astype(object)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _check_scalar_params(kind: type[NeighborsEstimator], **params: Any) -> None:
+    """Remembered, because the check takes longer than fitting a small table."""
+    validate_parameter_constraints(kind._parameter_constraints, params, kind.__name__)
 
 
 def _check_count(k: Any) -> int:

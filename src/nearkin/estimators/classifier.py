@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
 
 from nearkin.classify import balance
 from nearkin.classify.vote import (
@@ -233,6 +234,7 @@ class KNeighborsClassifier(VotingEstimator):
             self._learn_labels(self._fit_supervised(X, y))
         return self
 
+    @available_if(NeighborsEstimator._can_grow)
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add rows, with the same results as fitting on all the rows so far.
 

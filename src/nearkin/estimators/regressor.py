@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
+from sklearn.utils.metaestimators import available_if
 
 from nearkin.classify.vote import DEFAULT_TEMPERATURE, Weighting, check_options, weigh
 from nearkin.estimators import state, weighting
@@ -50,6 +51,7 @@ class KNeighborsRegressor(RegressorMixin, NeighborsEstimator):
             self._values = Values(self._fit_supervised(X, y))
         return self
 
+    @available_if(NeighborsEstimator._can_grow)
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Add rows, with the same results as fitting on all the rows so far."""
         if not self.__sklearn_is_fitted__():

@@ -32,7 +32,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def _extended(values: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
-    """`values` followed by `more`, as a view of a buffer with room to spare for the next call."""
+    """`values` followed by `more`, as a view of a buffer with room to spare for the next call.
+
+    `values` must own its memory or come from here.
+    """
     count, buffer = len(values) + len(more), values.base
     dtype = np.promote_types(values.dtype, more.dtype)
     if buffer is None or len(buffer) < count or buffer.dtype != dtype:
@@ -107,13 +110,13 @@ class Output(NamedTuple):
 
     @classmethod
     def of(cls, labels: NDArray[Any], classes: NDArray[np.int64]) -> Self:
-        return cls(labels, classes.copy(), np.bincount(classes, minlength=len(labels)))
+        return cls(labels, classes, np.bincount(classes, minlength=len(labels)))
 
     def followed_by(self, more: NDArray[Any], declared: list[NDArray[Any]]) -> "Output":
         seen, codes = labelling.encode(np.concatenate([more, *declared]))
         labels, classes, counts = self
         places = np.searchsorted(labels, seen)
-        known = places.max() < len(labels) and (labels[places] == seen).all()
+        known = places.max(initial=0) < len(labels) and (labels[places] == seen).all()
         if not known:
             labels, both = labelling.encode(np.concatenate([labels, seen]))
             moved, places = np.split(both, [len(self.labels)])
@@ -145,7 +148,12 @@ class Labels(_Targets[list[Output]]):
         if classes is not None:
             each = classes if len(columns) > 1 else [classes]
             declared = self._checked([np.array(one).ravel() for one in each], "classes")
+            known = zip(declared, self._settled, strict=True)
+            if all(np.isin(labels, output.labels).all() for labels, output in known):
+                declared = None  # callers often repeat them with every batch
         self._append(([column.copy() for column in columns], declared), add_rows)
+        if declared is not None:
+            self.now()
 
     def _checked(self, columns: list[NDArray[Any]], name: str) -> list[NDArray[Any]]:
         if len(columns) != len(self._settled):
@@ -184,7 +192,7 @@ def _columns(y: NDArray[Any]) -> list[NDArray[Any]]:
 
 def _family(labels: NDArray[Any]) -> str:
     kind = labels.dtype.kind
-    return "number" if kind in "biuf" else "text" if kind in "OUT" else kind
+    return "number" if kind in "biuf" else "text" if kind in "OU" else kind
 
 
 def _check_discrete(labels: NDArray[Any]) -> None:

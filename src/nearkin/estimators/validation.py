@@ -46,7 +46,7 @@ def refuse_gaps(X: Any, metric: Any) -> None:
     if X is None or is_dask(X) or metric == "nan_euclidean":
         return
     try:
-        assert_all_finite(X, input_name="X")
+        assert_all_finite(X.tocsr() if inputs.is_sparse(X) else X, input_name="X")
     except ValueError as summary:
         try:
             inputs.check_all(inputs.as_rows(X, "X"), "X", 1)
@@ -55,16 +55,20 @@ def refuse_gaps(X: Any, metric: Any) -> None:
 
 
 def as_targets(estimator: Any, y: Any) -> NDArray[Any]:
-    """A 1-D or 2-D array without gaps, which may be `y` itself."""
+    """A 1-D or 2-D array, which may be `y` itself."""
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None"
         )
-    if type(y) is list or is_dask(y):
-        y = np.asarray(y)
-    is_plain = type(y) is np.ndarray and y.ndim in (1, 2) and 0 not in y.shape[1:]
-    if is_plain and (y.dtype.kind in "biuU" or (y.dtype.kind == "f" and np.isfinite(y).all())):
-        return y
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked cells: fill them in or drop their rows")
+    values = np.asarray(y) if type(y) is list or hasattr(y, "__array__") else np.empty(())
+    kind = values.dtype.kind
+    if values.ndim == 1 and kind in "OT":
+        return values.astype(object, copy=False)  # gaps are found among the distinct labels
+    is_plain = values.ndim in (1, 2) and 0 not in values.shape[1:]
+    if is_plain and (kind in "biuU" or (kind == "f" and np.isfinite(values).all())):
+        return values
     return check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=estimator)
 
 

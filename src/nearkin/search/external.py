@@ -45,7 +45,13 @@ class ExternalIndex:
             )
         self._store = Store(data)
         if metric != "precomputed" and not callable(metric):
-            self._measure(data[:1], data[:1])  # so that bad parameters are refused now
+            try:
+                self._measure(data[:1], data[:1])  # so that bad parameters are refused now
+            except TypeError as error:
+                raise TypeError(
+                    f"metric {metric!r} does not work with the metric_params {list(params)}: "
+                    f"give those that it needs and no others ({error})"
+                ) from error
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.data, self.metric, self.params, self.n_jobs)
@@ -63,8 +69,6 @@ class ExternalIndex:
         return self._store.snapshot().take(rows)
 
     def add(self, X: Any) -> None:
-        if self.metric == "precomputed":
-            raise ValueError("rows cannot be added to precomputed distances: fit the whole matrix")
         self._store.add(self._as_width(X, copy=True))
 
     def search(self, queries: Any, k: int) -> Neighbors:
@@ -94,8 +98,10 @@ class ExternalIndex:
                 f"the sparse format {values.format!r} is not supported due to its handling of "
                 "explicit zeros, which here are distances: give a CSR matrix"
             )
-        if not is_sparse and values.dtype.kind in "iu":
-            inputs.check_all(values, "X", 1)  # for integers that float64 would round
+        if not is_sparse:
+            values = inputs.as_rows(values, "X")
+            if values.dtype.kind in "iu":
+                inputs.check_all(values, "X", 1)  # for integers that float64 would round
         rows = check_array(
             values,
             accept_sparse="csr",
