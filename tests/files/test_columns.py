@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from nearkin import files
-from nearkin.files import ColumnType, delimited
+from nearkin.files import ColumnType, delimited, numbers
 
 
 def typed(cells, like=None, **options):
@@ -67,6 +67,15 @@ def test_one_bad_cell_is_named(tmp_path, bad):
     path.write_text("n;size\n" + "1;2.5\n" * 300 + f"\n1;{bad}\n1;3.5\n")
     with pytest.raises(files.FileError, match=f"a.csv, row 303, column 'size': '{bad}' is"):
         files.type_column(files.read(path), "size")
+
+
+def test_usual_numbers_are_cast_together(monkeypatch):
+    monkeypatch.delattr(numbers, "read_numbers")
+    table = files.read(
+        {"a": ["1", "2"], "b": ["1.5", None], "c": [" 2.5", "NA"], "d": ["3,5", "?"]}
+    )
+    found = files.type_columns(table, dict.fromkeys("abcd"))
+    assert [values[0] for _, values in found.values()] == [1, 1.5, 2.5, 3.5]
 
 
 def test_many_other_cells_make_text_with_a_note():

@@ -211,7 +211,7 @@ def type_columns(table: Table, columns: Mapping[str, ColumnType | None]) -> dict
         for wanted, cells in chosen.items()
         if cells.dtype == pl.String and (columns[wanted] or _NUMBER).kind == "number"
     }
-    plain = numbers.plain_numbers(list(texts.values())) if texts else {}
+    plain = numbers.plain_numbers(table, list(texts.values())) if texts else {}
     typed = {}
     for wanted, cells in chosen.items():
         column, like = cells.name, columns[wanted]

@@ -59,19 +59,21 @@ def _may_be_thousands(text: pl.Series) -> bool:
     )
 
 
-def _cast(text: pl.DataFrame, mark: str) -> dict[str, Numbers]:
+def _cast(text: pl.DataFrame, mark: str, is_sure: bool) -> dict[str, Numbers]:
     likely = [cells.name for cells in _castable(text.head(_SAMPLE), pl.Int64)]
-    found = {whole.name: Numbers(whole) for whole in _castable(text[likely], pl.Int64)}
+    found = {whole.name: Numbers(whole) for whole in _castable(text.select(likely), pl.Int64)}
     for floats in _castable(text.drop(found), pl.Float64):
         cells = text[floats.name]
         finite = np.count_nonzero(np.isfinite(floats.to_numpy()))
-        if finite + floats.null_count() == len(floats) and not _may_be_thousands(cells):
+        if finite + floats.null_count() == len(floats) and (
+            is_sure or not _may_be_thousands(cells)
+        ):
             values = _narrow(cells, floats)
             found[floats.name] = Numbers(values, mark if values.dtype.is_float() else None)
     return found
 
 
-def plain_numbers(columns: list[pl.Series]) -> dict[str, Numbers]:
+def plain_numbers(table: Table, columns: list[pl.Series]) -> dict[str, Numbers]:
     """Of columns of text, the usual ones, where every cell is a finite number with one meaning.
 
     This is a short cut past `read_numbers`: a few casts of all the columns together.
@@ -80,10 +82,13 @@ def plain_numbers(columns: list[pl.Series]) -> dict[str, Numbers]:
     present = pl.when(~trimmed.is_in([*MISSING, *map(str.upper, MISSING), "NaN"])).then(trimmed)
     swapped = present.str.replace_many([",", "."], [".", ","])
     text = by_position(pl.DataFrame(columns))
+    sure = table.decimal or ("." if table.dialect and table.dialect.separator == "," else None)
     found: dict[str, Numbers] = {}
     for mark, spelling in ((".", pl.all()), (".", present), (",", swapped)):
         if likely := _castable(text.head(_SAMPLE).select(spelling), pl.Float64):
-            found |= _cast(text[[cells.name for cells in likely]].select(spelling), mark)
+            found |= _cast(
+                text[[cells.name for cells in likely]].select(spelling), mark, mark == sure
+            )
             text = text.drop(found, strict=False)
     return {
         columns[int(position)].name: numbers

@@ -10,6 +10,7 @@ from typing import IO
 import polars as pl
 
 from nearkin.files import limits
+from nearkin.files.errors import reason
 from nearkin.files.source import Source, batch_rows, blaming
 from nearkin.files.table import Table, numbered
 
@@ -45,6 +46,14 @@ def read_parquet(source: Source, whole: bool) -> Iterator[Table]:
 
 
 @contextmanager
+def _as_system_errors() -> Iterator[None]:
+    try:
+        yield
+    except pl.exceptions.ComputeError as error:  # how Polars reports a full disk
+        raise OSError(reason(error)) from error
+
+
+@contextmanager
 def parquet_writer(stream: IO[bytes], folder: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
     """Polars cannot append to a file, so batches wait on disk and are then streamed into one."""
     with tempfile.TemporaryDirectory(prefix=".nearkin-", dir=folder) as scratch:
@@ -54,12 +63,12 @@ def parquet_writer(stream: IO[bytes], folder: Path) -> Iterator[Callable[[pl.Dat
         def write(frame: pl.DataFrame) -> None:
             if held:
                 path = Path(scratch, str(len(parts)))
-                held.pop().write_parquet(path, compression="lz4", statistics=False)
+                with _as_system_errors():
+                    held.pop().write_parquet(path, compression="lz4", statistics=False)
                 parts.append(_scan(path))
             held.append(frame)
 
         yield write
-        last = held[0] if held else pl.DataFrame()
-        pl.concat([*parts, last.lazy()], how="vertical_relaxed", parallel=False).sink_parquet(
-            stream
-        )
+        parts.append(held[0].lazy() if held else pl.LazyFrame())
+        with _as_system_errors():
+            pl.concat(parts, how="vertical_relaxed", parallel=False).sink_parquet(stream)

@@ -13,7 +13,7 @@ import polars as pl
 
 from nearkin.files.atomic import atomic_write, check_folder
 from nearkin.files.cells import flattened
-from nearkin.files.errors import FileError, printable, quote, reason
+from nearkin.files.errors import FileError, printable, quote
 from nearkin.files.numbers import file_mark
 from nearkin.files.source import FORMATS, extension_of
 from nearkin.files.table import Dialect, Table
@@ -177,14 +177,10 @@ def writer(target: Target, *, like: Table | None = None) -> Iterator[Write]:
         stream = stack.enter_context(atomic_write(target))
         if os.fspath(target).lower().endswith(".gz"):
             stream = stack.enter_context(_gzipped(stream))
-        try:
-            if FORMATS.get(extension_of(target), "delimited") == "delimited":
-                yield _delimited_file(stream, target, like)
-            else:
-                with _other_writer(stream, target, like) as append:
-                    yield append
-        except pl.exceptions.ComputeError as error:  # how Polars reports a full disk
-            raise OSError(reason(error)) from error
+        if FORMATS.get(extension_of(target), "delimited") == "delimited":
+            yield _delimited_file(stream, target, like)
+        else:
+            yield stack.enter_context(_other_writer(stream, target, like))
 
 
 def write(frame: pl.DataFrame, target: Target, *, like: Table | None = None) -> None:
