@@ -207,7 +207,7 @@ def map_neighbors(
 
     `finish` returns an array with a row for each query, or a list or tuple of such arrays, and the
     result is the same made of Dask arrays. It is sent to the workers, so it should hold only what
-    it needs. It is also called once here, on an answer to no queries, to learn its types and shapes.
+    it needs. It is also called once here, on an empty answer, to learn its types and shapes.
     """
     k = inputs.check_count(k)
     queries = _in_whole_rows(queries[None] if queries.ndim == 1 else queries, "queries")

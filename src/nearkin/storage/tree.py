@@ -1,7 +1,7 @@
 """A model's state as strict JSON and a set of arrays, and back.
 
-A value that JSON lacks becomes an object with a single key, its tag, which begins with `$`. Only the
-tags listed here are ever decoded, so a file cannot name code to run.
+A value that JSON lacks becomes an object with a single key, its tag, which begins with `$`. Only
+the tags listed here are ever decoded, so a file cannot name code to run.
 """
 
 import datetime
