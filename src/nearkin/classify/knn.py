@@ -1,5 +1,6 @@
 """`knn`: the whole job in one call."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -40,27 +41,25 @@ def knn(
             "give one label for each row"
         )
 
-    # With few queries, looking only at the neighbours' labels saves a pass over all of them.
-    where = None
-    if labels.dtype.kind not in "biu" and queries.shape[0] > 1:
-        where = ~labelling.blank(labels)
-    found = search_once(data, queries, k, metric, p=p, n_jobs=n_jobs, where=_unless_all(where))
-    if (
-        where is None
-        and labels.dtype.kind not in "biu"
-        and labelling.blank(labels[found.rows]).any()
-    ):
-        where = ~labelling.blank(labels)
-        found = search_once(data, queries, k, metric, p=p, n_jobs=n_jobs, where=where)
+    search = functools.partial(search_once, data, queries, k, metric, p=p, n_jobs=n_jobs)
+    may_be_blank = labels.dtype.kind not in "biu"
+    # For one point, looking only at its neighbours' labels usually saves a pass over all of them.
+    found = search() if queries.shape[0] == 1 or not may_be_blank else None
+    if found is None or (may_be_blank and labelling.blank(labels[found.rows]).any()):
+        labelled = ~labelling.blank(labels)
+        count = np.count_nonzero(labelled)
+        if count < min(inputs.check_count(k), len(labels)):
+            raise ValueError(f"k is {k} but only {count} rows have a label: lower k or label more")
+        found = search(where=None if count == len(labels) else labelled)
 
     weight = weigh(found.distances, weights)
     if labels.dtype.kind == "i":
         winners = vote(labels[found.rows], weight, ties).winner.astype(labels.dtype, copy=False)
     else:
-        distinct, classes = labelling.encode(labels[found.rows])
+        if found.rows.size < len(labels) or labelling.blank(labels).any():
+            distinct, classes = labelling.encode(labels[found.rows])
+        else:
+            distinct, classes = labelling.encode(labels)
+            classes = classes[found.rows]
         winners = distinct[vote(classes, weight, ties).winner]
-    return winners.item() if np.ndim(X_new) == 1 else winners
-
-
-def _unless_all(mask: Any) -> Any:
-    return None if mask is None or mask.all() else mask
+    return winners.item() if queries.shape[0] == 1 and np.ndim(X_new) == 1 else winners

@@ -1,5 +1,6 @@
 """Labels of any type, and the integer classes that stand for them in a vote."""
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ def as_labels(values: Any, name: str) -> NDArray[Any]:
     if isinstance(values, list | tuple):
         kinds = set(map(type, values))
         kind = kinds.pop() if len(kinds) == 1 else object
-        small_integers = kind is int and -(2**63) <= min(values) and max(values) < 2**63
+        small_integers = kind is int and min(values) >= -(2**63) and max(values) < 2**63
         if small_integers or kind in (bool, float, str, list) or issubclass(kind, np.generic):
             labels = np.array(values)
         else:
@@ -39,10 +40,14 @@ def blank(labels: NDArray[Any]) -> NDArray[np.bool_]:
     return labels != labels
 
 
+def _mixed_order(label: Any) -> tuple[str, Any]:
+    return ("", label) if isinstance(label, numbers.Real) else (type(label).__name__, str(label))
+
+
 def encode(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """The distinct labels from lowest to highest, and each label's place among them.
 
-    Labels that cannot be compared are ordered by the name of their type, then by their text.
+    Where labels cannot be compared, numbers come first, then the rest by type name and text.
     """
     if labels.dtype != object:
         return np.unique(labels, return_inverse=True)
@@ -50,7 +55,7 @@ def encode(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
     try:
         distinct = sorted(distinct)
     except TypeError:
-        distinct.sort(key=lambda label: (type(label).__name__, str(label)))
+        distinct.sort(key=_mixed_order)
     places = {label: place for place, label in enumerate(distinct)}
     codes = np.fromiter(map(places.__getitem__, labels.flat), np.int64, labels.size)
     return np.fromiter(distinct, object, len(distinct)), codes.reshape(labels.shape)

@@ -12,10 +12,12 @@ from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found
 from nearkin.search.metrics import resolve
+from nearkin.search.plan import Plan, applicable
 from nearkin.search.question import Question
 from nearkin.search.results import Matches, Neighbors, without_self
 from nearkin.search.store import Snapshot, Store, concatenate
 
+_LARGEST_ANGLE = np.float64(1e6)  # beyond this, rounding in an angle exceeds the tree's slack
 _SELF_BLOCK_VALUES = 1 << 23  # stored values that `search_self` gathers at a time
 
 
@@ -28,6 +30,7 @@ class Index:
 
     `metric` is euclidean, cosine, manhattan, chebyshev, minkowski (with `p`), hamming or haversine
     (latitude and longitude in radians). `n_jobs` limits the threads; None uses every core.
+    `strategy` forces what `plan` would choose: scan, tree, screen, projection or inverted.
     """
 
     def __init__(
@@ -73,7 +76,18 @@ class Index:
                 f"{name} has {data.shape[1]} columns: haversine takes two, "
                 "latitude and longitude in radians"
             )
+        self._check_angles(data, name)
+        able = applicable(data, self._metric) if self._strategy != "auto" else ["auto"]
+        if self._strategy not in able:
+            raise ValueError(
+                f"strategy {self._strategy!r} cannot search {name} by {self.metric}: "
+                f"choose auto or one of {', '.join(able)}"
+            )
         return data
+
+    def _check_angles(self, rows: Rows, name: str) -> None:
+        if self.metric == "haversine" and rows.size and (peak := abs(rows).max()) > _LARGEST_ANGLE:
+            raise ValueError(f"{name} holds {peak}: haversine takes angles in radians")
 
     @property
     def metric(self) -> str:
@@ -185,6 +199,12 @@ class Index:
         queries = self._as_queries(queries)
         return self._question(self._store.snapshot(), where).within(queries, float(radius))
 
+    def plan(self, queries: Any = 1, k: int = 1, *, where: ArrayLike | None = None) -> Plan:
+        """What a search would do next, given its queries or their number. Builds nothing."""
+        count = queries if isinstance(queries, int) else self._as_width(queries, "queries").shape[0]
+        question = self._question(self._store.snapshot(), where)
+        return question.plan(max(count, 1), inputs.check_count(k))
+
     def add(self, X: Any) -> NDArray[np.int64]:
         """Append rows, or one point, and return their row numbers."""
         data = self._as_width(X, "X")
@@ -204,6 +224,7 @@ class Index:
     def _as_width(self, values: Any, name: str) -> Rows:
         rows = inputs.as_rows(values, name, accept_one=True)
         inputs.check_width(rows, name, self._store.width)
+        self._check_angles(rows, name)
         return rows
 
     def _as_queries(self, values: Any) -> Rows:

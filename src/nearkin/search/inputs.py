@@ -26,25 +26,30 @@ def is_sparse(values: Any) -> bool:
     return module is not None and module.issparse(values)
 
 
-def is_read_only_map(values: Any) -> bool:
-    """Whether an array is a view of a file that was mapped for reading only."""
+def mapping_of(values: Any) -> mmap.mmap | None:
+    """The memory map that an array is a view of, if any."""
     while isinstance(values, np.ndarray | memoryview):
         values = values.obj if isinstance(values, memoryview) else values.base
-    return isinstance(values, mmap.mmap) and memoryview(values).readonly
+    return values if isinstance(values, mmap.mmap) else None
+
+
+def is_read_only_map(values: Any) -> bool:
+    mapping = mapping_of(values)
+    return mapping is not None and memoryview(mapping).readonly
 
 
 def _as_numbers(values: Any, name: str) -> NDArray[Any]:
-    if np.ma.is_masked(values) if "numpy.ma" in sys.modules else False:
+    if "numpy.ma" in sys.modules and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked cells: fill them in or drop their rows")
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} has rows of different lengths: make them all equal") from error
-    if array.dtype.kind == "f" and not isinstance(values, np.ndarray) and array.size:
-        # NumPy silently rounds large integers that share a list or a frame with floats.
-        if np.fmax.reduce(np.abs(array), axis=None) >= np.float64(_EXACT_INTEGERS):
-            exact = values.astype(object) if hasattr(values, "astype") else values
-            array = np.asarray(exact.rows() if hasattr(exact, "rows") else exact, dtype=object)
+    converted = array.dtype == np.float64 and not isinstance(values, np.ndarray) and array.size
+    if converted and _EXACT_INTEGERS <= max(array.max(), -array.min()) < np.inf:
+        # Large integers that share a list or a frame with floats have been rounded silently.
+        exact = values.astype(object) if hasattr(values, "astype") else values
+        array = np.asarray(exact.rows() if hasattr(exact, "rows") else exact, dtype=object)
     if array.dtype.kind == "O":
         for cell in array.flat:
             if not isinstance(cell, numbers.Number | np.bool_) or isinstance(cell, complex):
@@ -153,7 +158,7 @@ def chunks(rows: Rows) -> list[slice]:
 
 
 def check_all(rows: Rows, name: str, threads: int, first_row: int = 0) -> None:
-    """`check_values` with a fixed workspace, on several threads. Sparse rows are checked already."""
+    """`check_values` in chunks, on several threads. Sparse rows are checked already."""
     if isinstance(rows, np.ndarray):
         pool.run(
             lambda chunk: check_values(rows[chunk], name, first_row + chunk.start),
@@ -172,7 +177,7 @@ def readable(rows: Rows) -> Rows:
         rows.flags.carray and rows.dtype.isnative and rows.dtype.kind != "b"
     ):
         return rows
-    return np.require(rows, kernel_dtype(rows.dtype), "CA")
+    return np.require(rows, kernel_dtype(rows.dtype), ["C", "A"])
 
 
 def private_copy(rows: Rows, name: str, threads: int) -> Rows:

@@ -10,6 +10,7 @@ from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found, Rules
 from nearkin.search.kernels.matrix import frozen
 from nearkin.search.metrics import Metric
+from nearkin.search.plan import Plan
 from nearkin.search.request import NO_RULES, Request
 from nearkin.search.results import Matches, nothing_found
 from nearkin.search.store import Snapshot
@@ -56,10 +57,26 @@ class Question:
                 segment.first_row,
             )
             segment.search(
-                Request(segment.data, self._metric, queries, rules, found, self._threads, progress)
+                Request(
+                    segment.data,
+                    self._metric,
+                    queries,
+                    rules,
+                    found,
+                    self._threads,
+                    progress,
+                    self.coming,
+                    self._strategy,
+                )
             )
             progress = None  # the first segment is by far the largest
         return found
+
+    def plan(self, queries: int, k: int) -> Plan:
+        """The plan for the first segment, which is by far the largest."""
+        segment = self._segments[0]
+        allowed = NO_RULES.allowed if self.allowed is None else self.allowed[segment.span]
+        return segment.plan(self._metric, self._strategy, allowed, k, queries)
 
     def within(self, queries: Rows, radius: float) -> Matches:
         """Search with room for a few matches, and again with more for queries that fill it."""

@@ -11,7 +11,7 @@ from nearkin.search.inputs import Rows, as_queries
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found, Job, Rules
 from nearkin.search.kernels.distance import Pairing, measurer
-from nearkin.search.kernels.matrix import as_matrix, frozen
+from nearkin.search.kernels.matrix import as_matrix, frozen, round_up
 from nearkin.search.metrics import Metric
 from nearkin.search.results import Neighbors, merge, nothing_found
 
@@ -37,6 +37,8 @@ class Request:
     found: Found
     threads: int
     progress: Callable[[int], object] | None = None
+    coming: int = 0  # all the queries to plan for, where they are asked in blocks
+    strategy: str = "auto"
 
     @property
     def k(self) -> int:
@@ -49,7 +51,7 @@ class Request:
         if block.stop - block.start < queries.shape[0]:
             queries = queries[block]
             rules = rules._replace(query_groups=rules.query_groups[block])
-            found = Found(*(field[block] for field in found))
+            found = Found._make(field[block] for field in found)
         queries = as_queries(queries, sparse=sparse)
         address = measurer(self.metric.name, self.data.dtype, sparse).address
         pairing = Pairing(as_matrix(self.data), as_matrix(queries), address, self.metric.p)
@@ -78,7 +80,7 @@ class Request:
 
         def sweep_range(sweep: Sweep, job: Job, part: slice) -> None:
             calls = int(seconds * len(job.found.limits) / _LONGEST_CALL) + 1
-            stride = _round_up(positions // calls + 1, step)
+            stride = round_up(positions // calls + 1, step)
             for start in range(part.start, part.stop, stride):
                 sweep(job, start, min(start + stride, part.stop))
 
@@ -90,29 +92,25 @@ class Request:
         if threads == 1 and count <= block_size:
             sweep_block(slice(0, count))
         elif threads == 1 or count >= 8 * threads:
-            blocks = _round_up(-(-count // block_size), threads)
-            size = min(_round_up(-(-count // blocks), 4), block_size)
+            blocks = round_up(-(-count // block_size), threads)
+            size = min(round_up(-(-count // blocks), 4), block_size)
             pool.run(sweep_block, pool.slices(count, size), threads)
         else:
             job, queries = self.job(slice(0, count))
             sweep = prepare(queries)
-            parts = pool.slices(positions, _round_up(positions // threads + 1, step))
+            parts = pool.slices(positions, round_up(positions // threads + 1, step))
             jobs = [job, *(job._replace(found=_branch(job.found)) for _ in parts[1:])]
             pool.run(lambda i: sweep_range(sweep, jobs[i], parts[i]), range(len(parts)), threads)
-            _join([each.found for each in jobs])
+            join([each.found for each in jobs])
             self.report(slice(0, count))
-
-
-def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
 
 
 def _branch(found: Found) -> Found:
     return nothing_found(found.limits.copy(), found.rows.shape[1])
 
 
-def _join(branches: list[Found]) -> None:
-    """Merge what each thread found into the first."""
+def join(branches: list[Found]) -> None:
+    """Merge results for the same queries over different rows into the first."""
     first = branches[0]
     k = first.rows.shape[1]
     filled = np.minimum(sum(branch.filled for branch in branches), k)
@@ -127,7 +125,7 @@ def _join(branches: list[Found]) -> None:
 class Structure(Protocol):
     """What a strategy builds over some of a block's rows."""
 
-    def search(self, request: Request) -> None: ...
+    def search(self, request: Request) -> object: ...
 
 
 Members = NDArray[np.int32]

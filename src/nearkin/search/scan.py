@@ -1,14 +1,19 @@
 """The plain scan: measure every row. It builds nothing and serves every metric."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
+from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import BATCH, Job, collect
+from nearkin.search.kernels.distance import measure
 from nearkin.search.kernels.jit import kernel
 from nearkin.search.kernels.memory import at, share, stack
 from nearkin.search.metrics import Metric
-from nearkin.search.request import NO_INTEGERS, Members, Request
+from nearkin.search.request import NO_INTEGERS, Members, Request, join
+from nearkin.search.results import nothing_found
 
+LARGEST_COLLECTED = 8192  # above this k, sorting every row beats keeping results in order
 _QUERY_BLOCK = 64
 
 
@@ -54,3 +59,28 @@ class Scan:
 
         seconds = count * row_seconds(request.data, request.metric)
         request.spread(lambda _: sweep, count, seconds=seconds, block_size=_QUERY_BLOCK)
+
+
+@kernel
+def _measure_all(job: Job, members: Members, distances: NDArray[np.float64]) -> None:
+    measure(job.pairing, 0, at(members, 0), members.size, at(distances, 0))
+
+
+def sort_all(request: Request, members: Members) -> None:
+    """Measure and sort all the members, which must be allowed rows, for one query at a time."""
+
+    def answer(query: slice) -> None:
+        job, rows = request.job(query)[0], members
+        if job.rules.groups.size:
+            rows = members[job.rules.groups[members] != job.rules.query_groups[0]]
+        distances = np.empty(len(rows))
+        _measure_all(job, rows, distances)
+        count = min(int(np.count_nonzero(distances <= job.found.limits[0])), request.k)
+        order = np.argsort(distances, kind="stable")[:count]
+        new = nothing_found(job.found.limits, request.k)
+        new.distances[0, :count], new.filled[0] = distances[order], count
+        new.rows[0, :count] = rows[order] + np.int64(job.rules.first_row)
+        join([job.found, new])
+        request.report(query)
+
+    pool.run(answer, pool.slices(request.queries.shape[0], 1), request.threads)

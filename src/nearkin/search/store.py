@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows, in_layout, is_read_only_map
+from nearkin.search.mapped import MappedSegment
 from nearkin.search.segment import Segment
 
 _MOST_WAITING = 1024
@@ -50,7 +51,8 @@ class Store:
     def __init__(self, data: Rows) -> None:
         self.count, self.width = data.shape
         self.sparse = not isinstance(data, np.ndarray)
-        self._snapshot = Snapshot((Segment(data, 0),), self.count, None)
+        first = MappedSegment(data) if is_read_only_map(data) else Segment(data, 0)
+        self._snapshot = Snapshot((first,), self.count, None)
         self._waiting: list[Rows] = []
         self._lock = threading.Lock()
         _STORES.add(self)
@@ -87,7 +89,7 @@ class Store:
             while (
                 segments
                 and 2 * (self.count - first_row) >= segments[-1].data.shape[0]
-                and not is_read_only_map(segments[-1].data)
+                and not isinstance(segments[-1], MappedSegment)
             ):
                 parts, first_row = [segments[-1].data, *parts], segments[-1].first_row
                 segments = segments[:-1]

@@ -100,7 +100,7 @@ def collect(job: Pointer, query: int, rows: Pointer, count: int) -> bool:
     plain = rules.allowed.size + rules.groups.size + rules.next_twin.size == 0
     finite, kept = True, 0
     for i in range(count):
-        distance, row = distances[i], np.int64(rows[i])
+        distance, row = distances[i], rows[i]
         finite &= distance < math.inf
         if plain:
             near[kept], near_rows[kept] = distance, row
@@ -117,4 +117,14 @@ def collect(job: Pointer, query: int, rows: Pointer, count: int) -> bool:
             row = at(rules.next_twin, row)[0] if rules.next_twin.size else -1
     if kept:
         _merge(job, query, near, near_rows, kept)
+    return finite
+
+
+@routine
+def collect_run(job: Pointer, query: int, members: Pointer, count: int) -> bool:
+    """`collect` for any number of rows."""
+    finite, done = True, 0
+    while done < count:
+        finite &= collect(job, query, at(members, done), min(BATCH, count - done))
+        done += BATCH
     return finite

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numba import types
 
-from nearkin.search.kernels.jit import callback, inline
+from nearkin.search.kernels.jit import callback, inline, variant
 from nearkin.search.kernels.matrix import LANES, Matrix, reader
 from nearkin.search.kernels.memory import CACHE_LINE, Pointer, at, caller_of, prefetch, reinterpret
 from nearkin.search.kernels.vectors import (
@@ -204,6 +204,7 @@ def measurer(metric: str, dtype: np.dtype[Any], sparse: bool) -> Any:
     folding = (_sparse_folding if sparse else _dense_folding)(dtype)
     distance, itemsize = inline(DEFINITIONS[metric](folding)), dtype.itemsize
 
+    @variant(f"{metric}_{dtype}_{'sparse' if sparse else 'dense'}")
     def measure_rows(
         raw: Pointer,
         starts: Pointer,
@@ -235,7 +236,7 @@ def measurer(metric: str, dtype: np.dtype[Any], sparse: bool) -> Any:
             distances[i] = distance(row, query, width, p)
         return count
 
-    return callback(measure_rows, _SIGNATURE, f"{metric}_{dtype}_{'sparse' if sparse else 'dense'}")
+    return callback(measure_rows, _SIGNATURE)
 
 
 class Pairing(NamedTuple):

@@ -26,7 +26,17 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def _internal(function: Function, *, inline: bool) -> Function:
+def variant(name: str) -> Callable[[Function], Function]:
+    """Name one of the closures made from a function, so that each is cached by itself."""
+
+    def rename(function: Function) -> Function:
+        function.__qualname__ = f"{function.__name__}_{name}"
+        return function
+
+    return rename
+
+
+def _internal(function: Callable[..., Any], *, inline: bool) -> Callable[..., Any]:
     compiled = numba.njit(
         no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=inline, **_OPTIONS
     )(function)
@@ -40,19 +50,18 @@ def _internal(function: Function, *, inline: bool) -> Function:
     return compiled
 
 
-def inline(function: Function) -> Function:
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function into each kernel that calls it."""
     return _internal(function, inline=True)
 
 
-def routine(function: Function) -> Function:
+def routine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, and that is too long to copy into each."""
     return _internal(function, inline=False)
 
 
-def callback(function: Callable[..., Any], signature: Any, variant: str) -> Any:
-    """Compile one `variant` of a closure now, for kernels to call through its `.address`."""
-    function.__qualname__ = f"{function.__name__}_{variant}"
+def callback(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a function now, for kernels to call through its `.address`."""
     compiled = CFunc(function, normalize_signature(signature), locals={}, options=dict(_OPTIONS))
     compiled._cache = cache_for(function)
     compiled.compile()

@@ -34,6 +34,10 @@ class Matrix(NamedTuple):
     columns: NDArray[np.int32]
 
 
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
     """A flat read-only view. Numba would compile again for arrays that differ in that flag."""
     flat = array.ravel()
@@ -66,7 +70,7 @@ def _widen_half(halves: Vector) -> Vector:
 
 @functools.cache
 def reader(dtype: np.dtype[Any]) -> tuple[Callable[..., Vector], Callable[..., Vector]]:
-    """`read(raw, offset)` for eight stored values, and `read_some(raw, offset, count)` for fewer."""
+    """`read(raw, offset)` for eight values, and `read_some(raw, offset, count)` for fewer."""
     stored = np.uint16 if dtype == np.float16 else dtype.type
     widen = inline(_widen_half if dtype == np.float16 else _widen)
 

@@ -19,7 +19,7 @@ def call_llvm(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
 
 
 def element_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Emit the address that a call's first two arguments, an array or pointer and an offset, name."""
+    """Emit the address named by the first two arguments: an array or pointer, and an offset."""
     source, offset = arguments[:2]
     if isinstance(signature.args[0], types.Array):
         source = context.make_array(signature.args[0])(context, builder, source).data

@@ -296,3 +296,23 @@ def _bit_count(name: str, *flags: Any) -> Any:
 
 count_bits = _bit_count("ctpop")
 lowest_bit = _bit_count("cttz", cgutils.true_bit)
+
+
+@intrinsic
+def float_bits(_: Any, value: Any) -> Any:
+    """A float32's bits. Those of non-negative floats are in the same order as the floats."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], cgutils.int32_t)
+
+    return types.int32(types.float32), emit
+
+
+@intrinsic
+def bits_float(_: Any, value: Any) -> Any:
+    """The inverse of `float_bits`."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], ir.FloatType())
+
+    return types.float32(types.int32), emit

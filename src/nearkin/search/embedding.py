@@ -1,0 +1,203 @@
+"""Float32 coordinates in which a filter can compare rows.
+
+A row x becomes z = (u(x) - centre) * scale. For cosine u gives the unit vector, and the distance
+is half the squared chord; for haversine it gives the point on the unit sphere, and the chord
+grows with the distance and never exceeds it; otherwise u(x) = x. Three things separate z from that
+ideal, and every filter allows for them:
+
+- Rounding moves each coordinate by at most 2^-23 of itself. `Embedding.slack` covers what is not
+  relative: underflow, and the absolute rounding error of cosine and haversine distances.
+- Coordinates are clamped to +-2^50, so that their squares fit. That only ever brings points
+  closer, so lower bounds hold, and upper bounds below `TRUSTED` cannot involve such a point.
+- Under cosine a zero row lies at the origin, a chord of 1 from each unit vector, when its distance
+  stands for a chord of sqrt(2). Lower bounds hold; upper bounds need the row's `doubt`.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.search.inputs import Rows
+from nearkin.search.kernels.jit import inline, kernel, variant
+from nearkin.search.kernels.matrix import LANES, frozen, reader, round_up
+from nearkin.search.kernels.memory import Pointer, at, stack
+from nearkin.search.kernels.shortlist import Units
+from nearkin.search.kernels.vectors import (
+    Vector,
+    convert,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    splat,
+    store,
+    total,
+)
+from nearkin.search.metrics import Metric
+from nearkin.search.request import Members
+
+CLAMP = 2.0**50
+TRUSTED = 2.0**20
+UNDERFLOW = 2.0**-40
+ROUND_UP = 1 + 2.0**-20
+_CENTRE_SAMPLE = 63
+
+
+def sample_of(members: Members, size: int) -> Members:
+    """Evenly spread members, jittered so that periodic data does not fool the sample."""
+    if len(members) <= size:
+        return members
+    steps = np.arange(size)
+    return members[((steps + steps * steps * 0.6180339887 % 1) * (len(members) / size)).astype(int)]
+
+
+def scale_for(magnitudes: NDArray[np.floating]) -> float:
+    """The power of two that brings a typical non-zero magnitude to about 1."""
+    positive = np.sort(magnitudes[magnitudes > 0])
+    exponent = math.frexp(positive[len(positive) // 2])[1] if len(positive) else 0
+    return 2.0 ** -max(exponent, -1000)
+
+
+def chord_slack(terms: int) -> float:
+    """How far a cosine distance's rounding, about terms * 2^-52 on each side, can move a chord."""
+    return math.sqrt((terms + 16) * 2.0**-49)
+
+
+@functools.cache
+def _placer(dtype: np.dtype[Any]) -> Callable[..., None]:
+    read, read_some = reader(dtype)
+
+    @inline
+    def read_at(raw: Pointer, start: int, column: int, width: int) -> Vector:
+        if column + LANES <= width:
+            return read(raw, start + column)
+        return read_some(raw, start + column, width - column)
+
+    @kernel
+    @variant(str(dtype))
+    def place(
+        raw: NDArray[np.uint8],
+        width: int,
+        members: Members,
+        centre: NDArray[np.float64],
+        scale: float,
+        normalise: bool,
+        points: NDArray[np.float32],
+        doubts: NDArray[np.float32],
+    ) -> None:
+        stride, tail = points.shape[1], stack(np.float32, LANES)
+        for i in range(members.size):
+            start, range_fix, inverse = members[i] * width, 1.0, 1.0
+            doubts[i] = 0
+            if normalise:
+                for attempt in range(2):
+                    squares, column = splat(0.0, LANES), 0
+                    while column < width:
+                        values = read_at(at(raw, 0), start, column, width) * range_fix
+                        squares, column = multiply_add(values, values, squares), column + LANES
+                    square = total(squares)
+                    if attempt or 2.0**-900 < square < math.inf:
+                        break
+                    range_fix = 2.0**600 if square < 1 else 2.0**-600
+                if square > 0:
+                    inverse = 1 / math.sqrt(square)
+                else:
+                    doubts[i] = 1.5 * scale
+            column = 0
+            while column < stride:
+                values = read_at(at(raw, 0), start, column, width)
+                if normalise:
+                    values = values * range_fix * inverse
+                moved = convert((values - load(centre, column, LANES)) * scale, np.float32)
+                moved = minimum(maximum(moved, -CLAMP), CLAMP)
+                if column + LANES <= stride:
+                    store(points, i * stride + column, moved)
+                else:
+                    store(tail, 0, moved)
+                    store(points, i * stride + column, load(tail, 0, 4))
+                column += LANES
+
+    return place
+
+
+def _on_sphere(places: NDArray[Any]) -> NDArray[np.float64]:
+    latitude, longitude = places.T.astype(np.float64)
+    ring = np.cos(latitude)
+    return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], axis=1)
+
+
+class Embedding(NamedTuple):
+    metric: Metric
+    width: int
+    centre: NDArray[np.float64]  # zeros past `width`
+    scale: float
+
+    @property
+    def slack(self) -> float:
+        """The absolute error, for a row and a query together, of any distance between points."""
+        angular = self.metric.name in ("cosine", "haversine")
+        return UNDERFLOW + (chord_slack(self.width) * self.scale if angular else 0)
+
+    @property
+    def units(self) -> Units:
+        return Units(self.scale * ROUND_UP, int(self.metric.name == "cosine"), TRUSTED)
+
+    def place_into(self, points: NDArray[np.float32], data: Rows, members: Members) -> NDArray[Any]:
+        """Fill `points`, zero-padded to a multiple of 4 columns, and return each row's doubt."""
+        if self.metric.name == "haversine":
+            data, members = _on_sphere(data[members]), np.arange(len(members), dtype=np.int32)
+        doubts = np.empty(len(members), np.float32)
+        _placer(data.dtype)(
+            frozen(data).view(np.uint8),
+            self.width,
+            frozen(members),
+            self.centre,
+            self.scale,
+            self.metric.name == "cosine",
+            points,
+            doubts,
+        )
+        return doubts
+
+    def place(self, data: Rows, members: Members) -> tuple[NDArray[np.float32], NDArray[Any]]:
+        points = np.empty((len(members), round_up(self.width, LANES)), np.float32)
+        return points, self.place_into(points, data, members)
+
+
+def _padded(centre: NDArray[Any]) -> NDArray[np.float64]:
+    padded = np.zeros(round_up(len(centre), LANES) + LANES)
+    padded[: len(centre)] = centre
+    return padded
+
+
+def centred(data: Rows, members: Members, metric: Metric) -> Embedding:
+    """Centre on a sample's median and scale to its spread, so that outliers change neither."""
+    width = 3 if metric.name == "haversine" else data.shape[1]
+    chosen = sample_of(members, _CENTRE_SAMPLE if width < 64 else 4 * _CENTRE_SAMPLE)
+    if metric.name in ("cosine", "haversine"):
+        sample = Embedding(metric, width, _padded(np.zeros(width)), 1.0).place(data, chosen)[0]
+    else:
+        sample = data[chosen].astype(np.promote_types(data.dtype, np.float32), copy=False)
+    centre = np.sort(sample[:, :width], axis=0)[len(sample) // 2].astype(np.float64)
+    scale = scale_for(np.abs(sample[:, :width] - centre).max(axis=1))
+    if metric.name in ("cosine", "haversine"):
+        scale = min(scale, TRUSTED)  # so that no coordinate is ever clamped
+    return Embedding(metric, width, _padded(centre), scale)
+
+
+def in_byte_range(data: Rows, members: Members, metric: Metric) -> Embedding:
+    """Bring ordinary values to between 0 and 255, by one scale for all columns."""
+    sample = data[sample_of(members, 256)].astype(np.float64)
+    extremity = np.abs(sample - np.sort(sample[::8], axis=0)[len(sample) // 16]).max(axis=1)
+    sample = sample[extremity <= 4 * np.quantile(extremity, 0.9)]
+    low = sample.min(axis=0)
+    spread = max(float((sample.max(axis=0) - low).max()), 2.0**-1000)
+    if spread <= 255 and (sample == np.rint(sample)).all():  # whole numbers get exact codes
+        if low.min() >= 0 and sample.max() <= 255:
+            low[:] = 0
+        return Embedding(metric, len(low), _padded(low), 1.0)
+    return Embedding(metric, len(low), _padded(low - spread / 8), 204 / spread)

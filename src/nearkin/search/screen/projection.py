@@ -1,0 +1,174 @@
+"""Screening on the leading principal components only.
+
+For an orthonormal basis, a point is its projection plus a remainder at right angles, so the
+distance between two points is at least that between (projection, remainder's length) pairs. This
+holds for any basis: the sample that chose it affects only speed. The components are randomly
+rotated among themselves, so that all have about the same size and suit one scale.
+
+`Projection.rounding` bounds, relative to a point's length, how far its computed projection is from
+an exactly orthonormal one: the basis's measured departure, plus the worst rounding of the product.
+"""
+
+import functools
+import math
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.search.embedding import Embedding, sample_of
+from nearkin.search.inputs import Rows
+from nearkin.search.kernels.jit import kernel
+from nearkin.search.kernels.matrix import round_up
+from nearkin.search.kernels.memory import at
+from nearkin.search.kernels.vectors import load, multiply_add, splat, store
+from nearkin.search.request import Members
+
+STRIP = 16  # components computed at once
+_RUN = 128  # columns summed before adding to the total, which bounds rounding on wide data
+_FIT_ROWS, _TRIAL_ROWS, _PROBES = 2048, 1021, 48  # sizes whose samples hardly overlap
+_MOST_COMPONENTS = 320
+_FLAT = 0.6  # effective rank over width, above which no projection helps
+_TYPICAL_RADIUS = 0.016  # of a point's length
+
+
+@kernel
+def _multiply(points: NDArray[np.float32], strips: NDArray[np.float32], out: NDArray[Any]) -> None:
+    """`out += points @ basis`, here and not in BLAS, whose threads would compete with ours."""
+    count, width = points.shape
+    for strip in range(strips.shape[0]):
+        basis = at(strips, strip * width * STRIP)
+        for row in range(0, count, 4):
+            w, x = at(points, row * width), at(points, min(row + 1, count - 1) * width)
+            y = at(points, min(row + 2, count - 1) * width)
+            z = at(points, min(row + 3, count - 1) * width)
+            target, stride = at(out, row * out.shape[1] + strip * STRIP), out.shape[1]
+            column = 0
+            while column < width:
+                a = b = c = d = splat(np.float32(0), STRIP)
+                end = min(column + _RUN, width)
+                while column < end:
+                    some = load(basis, column * STRIP, STRIP)
+                    a, b = multiply_add(some, w[column], a), multiply_add(some, x[column], b)
+                    c, d = multiply_add(some, y[column], c), multiply_add(some, z[column], d)
+                    column += 1
+                store(target, 0, load(target, 0, STRIP) + a)
+                store(target, stride, load(target, stride, STRIP) + b)
+                store(target, 2 * stride, load(target, 2 * stride, STRIP) + c)
+                store(target, 3 * stride, load(target, 3 * stride, STRIP) + d)
+
+
+class Projection(NamedTuple):
+    embedding: Embedding
+    strips: NDArray[np.float32]  # (strip, column, component within the strip)
+    rounding: float
+
+    @property
+    def components(self) -> int:
+        return len(self.strips) * STRIP
+
+    def of(self, points: NDArray[np.float32]) -> tuple[NDArray[np.float32], float]:
+        heads = np.zeros((round_up(len(points), 4), self.components), np.float32)
+        _multiply(points, self.strips, heads)
+        return heads, self.rounding
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+_blas_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a child must inherit neither the lock nor the limit
+    os.register_at_fork(
+        before=_blas_lock.acquire,
+        after_in_parent=_blas_lock.release,
+        after_in_child=_blas_lock.release,
+    )
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """BLAS threads would ignore `n_jobs`, and spin on our cores long after each call."""
+    with _blas_lock, _blas().limit(limits=1):
+        yield
+
+
+def _trimmed(points: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The sample without its outliers, at a size that keeps its products in range."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+    limit = 3 * np.quantile(lengths, 0.9)
+    return points[lengths <= limit] / max(limit, np.float32(1e-20))
+
+
+def _is_flat(sample: NDArray[np.float32]) -> bool:
+    """Whether energy is spread over nearly all directions, from how aligned pairs of rows are."""
+    half = len(sample) // 2
+    alignment = np.mean(np.square(sample[:half] @ sample[half:].T))
+    energy = np.mean(np.square(sample)) * sample.shape[1]
+    return bool(energy * energy >= _FLAT * sample.shape[1] * alignment)
+
+
+class Spectrum:
+    """A sample's principal components, and how well each number of them would screen."""
+
+    def __init__(self, embedding: Embedding, basis: NDArray[np.float32]) -> None:
+        self._embedding, self._basis = embedding, basis
+
+    @classmethod
+    def of(cls, data: Rows, members: Members, embedding: Embedding) -> "Spectrum":
+        with _one_blas_thread():
+            sample = _trimmed(embedding.place(data, sample_of(members, _FIT_ROWS))[0])
+            if sample.shape[1] <= 1.25 * _MOST_COMPONENTS:
+                return cls(embedding, np.linalg.eigh(sample.T @ sample)[1][:, ::-1])
+            start = np.resize(
+                sample[:: len(sample) // _MOST_COMPONENTS or 1], (_MOST_COMPONENTS, sample.shape[1])
+            )
+            subspace = np.linalg.qr(sample.T @ (sample @ start.T))[0]
+            reduced = sample @ subspace
+            return cls(embedding, subspace @ np.linalg.eigh(reduced.T @ reduced)[1][:, ::-1])
+
+    def survivors(self, data: Rows, members: Members) -> dict[int, float]:
+        """Rows that would be measured for each true neighbour, by number of components."""
+        width = self._embedding.width
+        with _one_blas_thread():
+            points = _trimmed(self._embedding.place(data, sample_of(members, _TRIAL_ROWS))[0])
+            heads = points @ self._basis[:, :_MOST_COMPONENTS]
+            probes = slice(0, len(points), len(points) // _PROBES or 1)
+            squares = np.einsum("ij,ij->i", points, points)
+            both = squares[probes, None] + squares
+            exact = np.sqrt(np.abs(both - 2 * points[probes] @ points.T))
+            reach = np.sort(exact, axis=1)[:, :3][:, -1:]  # the probe itself, and two neighbours
+            limit = reach + _TYPICAL_RADIUS * np.sqrt(2 * both)
+            result, products, kept = {}, np.zeros_like(exact), np.zeros_like(squares)
+            for components in range(
+                STRIP, max(min(heads.shape[1], width * 3 // 4), STRIP) + 1, STRIP
+            ):
+                strip = heads[:, components - STRIP : components]
+                products += strip[probes] @ strip.T
+                kept += np.einsum("ij,ij->i", strip, strip)
+                rest = np.sqrt(np.abs(squares - kept))
+                lower = both - 2 * (products + rest[probes, None] * rest)
+                result[components] = np.count_nonzero(lower <= limit * limit)
+        return {each: (count / len(exact) - 1) / 2 for each, count in result.items()}
+
+    def projection(self, components: int) -> Projection:
+        with _one_blas_thread():
+            turn = np.random.default_rng(0).standard_normal((components, components), np.float32)
+            basis = self._basis[:, :components] @ np.linalg.qr(turn)[0]
+            wide = basis.astype(np.float64)
+            departure = float(np.linalg.norm(wide.T @ wide - np.eye(components)))
+        product = math.sqrt(components) * (_RUN + len(basis) / _RUN + 4) * 2.0**-24
+        strips = np.ascontiguousarray(basis.reshape(len(basis), -1, STRIP).swapaxes(0, 1))
+        return Projection(self._embedding, strips, departure + product * (1 + departure))
+
+
+def looks_flat(data: Rows, members: Members, embedding: Embedding) -> bool:
+    with _one_blas_thread():
+        return _is_flat(_trimmed(embedding.place(data, sample_of(members, 128))[0]))
