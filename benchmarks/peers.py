@@ -1,0 +1,141 @@
+"""Time nearkin beside other exact libraries, check its answers, and print ratios and peak memory.
+
+    python benchmarks/peers.py [--only TEXT]... [--chart docs/ratios.svg]
+
+Each contender runs in a process of its own, on the same float32 input and all cores. After a
+warm-up it gets the best of several runs of building plus searching. Needs Linux, for memory.
+"""
+
+import argparse
+import ctypes
+import multiprocessing
+import re
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from contenders import CONTENDERS
+from workloads import WORKLOADS
+
+RUNS, ENOUGH_SECONDS = (2, 25), 1.5
+CHECKED_QUERIES = 100
+
+
+def memory(field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def inputs(workload):
+    data = workload.data()
+    return data.train, None if workload.mode == "self" else data.test[: workload.queries]
+
+
+def measure(name, contender, **options):
+    """Best seconds, megabytes added at the peak, and the answers."""
+    workload, build = WORKLOADS[name], CONTENDERS[contender]
+    X, Q = inputs(workload)
+    one_by_one = workload.mode in ("single", "call")
+
+    def run(search=None):
+        search = search or build(X, workload.metric, workload.k, **options)
+        return [search(Q[i : i + 1]) for i in range(len(Q))] if one_by_one else search(Q)
+
+    if workload.mode == "self":
+        build(X, workload.metric, workload.k, **options)(X[:5000])
+    else:
+        run()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    resident, times = memory("VmRSS"), []
+    kept = build(X, workload.metric, workload.k, **options) if one_by_one else None
+    while len(times) < RUNS[0] or (len(times) < RUNS[1] and sum(times) < ENOUGH_SECONDS):
+        start = time.perf_counter()
+        answers = run(kept)
+        times.append(time.perf_counter() - start)
+        if len(times) == 1:
+            megabytes = memory("VmHWM") - resident
+    return min(times) / (len(Q) if one_by_one else 1), megabytes, answers
+
+
+def apart(function, *arguments, **options):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments, **options).result()
+
+
+def check(name, answers):
+    """Compare some answers with SciPy's float64 distances. Rows may differ only where they tie."""
+    from scipy.spatial.distance import cdist
+
+    workload = WORKLOADS[name]
+    X, Q = inputs(workload)
+    asked = np.unique(np.linspace(0, len(answers) - 1, CHECKED_QUERIES).astype(int))
+    queries = (X if Q is None else Q)[asked]
+    if isinstance(X, np.ndarray):
+        exact = cdist(queries, X, workload.metric.replace("manhattan", "cityblock"))
+    else:
+        from sklearn.metrics.pairwise import cosine_distances
+
+        exact = cosine_distances(queries.astype(float), X.astype(float))
+    for query, distances in zip(asked, exact, strict=True):
+        if Q is None:
+            distances[query] = np.inf
+        best = np.argsort(distances, kind="stable")[: workload.k]
+        if workload.mode == "call":
+            assert answers[query] == int((best % 2).sum() > workload.k / 2), (name, query)
+        else:
+            rows = np.ravel(answers[query])
+            assert len(set(rows)) == workload.k, (name, query)
+            np.testing.assert_allclose(distances[rows], distances[best], rtol=1e-13, atol=1e-14)
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def draw(ratios, path):
+    import matplotlib
+
+    matplotlib.use("svg" if path.suffix == ".svg" else "agg")
+    from matplotlib import pyplot
+
+    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "nearkin", "font.size": 9})
+    figure, axes = pyplot.subplots(figsize=(7.5, 0.8 + 0.2 * len(ratios)), layout="constrained")
+    colours = ["#2a6f97" if ratio >= 1 else "#b23a48" for ratio in ratios.values()]
+    axes.bar_label(axes.barh(list(ratios), list(ratios.values()), color=colours), fmt=" %.1fx")
+    axes.axvline(1, color="#444", linewidth=0.8)
+    axes.set(xlabel="Speed relative to the fastest exact peer", ylim=(len(ratios) - 0.4, -0.6))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", action="append", help="workloads whose name has this text")
+    parser.add_argument("--chart", type=Path, help="draw the ratios to this file")
+    options = parser.parse_args()
+
+    print("| Workload | nearkin | Fastest peer | Ratio | Target | MB: ours, peer's | Other peers |")
+    print("|---|---|---|---|---|---|---|")
+    ratios = {}
+    for name, workload in WORKLOADS.items():
+        if options.only and not any(text.lower() in name.lower() for text in options.only):
+            continue
+        ours = "nearkin.knn" if workload.mode == "call" else "nearkin"
+        seconds, megabytes, answers = apart(measure, name, ours)
+        peers = sorted((*apart(measure, name, peer)[:2], peer) for peer in workload.peers)
+        apart(check, name, answers)
+        ratios[name] = ratio = peers[0][0] / seconds
+        best, *others = [f"{peer} {duration(taken)}" for taken, _, peer in peers]
+        print(
+            f"| {name} | {duration(seconds)} | {best} | {ratio:.1f}x "
+            f"| {workload.target:g}x{'' if ratio >= workload.target else ' (missed)'} "
+            f"| {megabytes:.0f}, {peers[0][1]:.0f} | {', '.join(others)} |",
+            flush=True,
+        )
+    if options.chart:
+        draw(ratios, options.chart)
+
+
+if __name__ == "__main__":
+    main()
