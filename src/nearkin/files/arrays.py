@@ -4,6 +4,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -16,7 +17,18 @@ from nearkin.files.errors import FileError, quote
 from nearkin.files.source import Source, batch_rows, blaming
 from nearkin.files.table import Table, numbered
 
-_DAMAGE = (ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error)
+# NumPy parses a header as Python, and trusts the code points of text.
+_DAMAGE = (
+    ValueError,
+    EOFError,
+    MemoryError,
+    RuntimeError,
+    SyntaxError,
+    SystemError,
+    TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def _column(name: str, key: str, array: NDArray[Any]) -> pl.Series:
@@ -91,8 +103,7 @@ def read_npz(source: Source) -> Table:
 
 
 def _array(cells: pl.Series) -> NDArray[Any]:
-    array = cells.to_numpy()
-    if array.dtype.kind != "O" and cells.dtype != pl.Struct:
+    if cells.dtype not in (pl.Struct, pl.Int128) and (array := cells.to_numpy()).dtype.kind != "O":
         return array
     return flattened(cells).cast(pl.String).fill_null("").to_numpy().astype(str)
 

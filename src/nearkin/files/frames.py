@@ -18,7 +18,7 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
     is_typed = column.dtype.kind in "biufMm" or column.dtype.name.startswith("str")
-    if is_typed and find_spec("pyarrow"):
+    if is_typed and not hasattr(column, "sparse") and find_spec("pyarrow"):
         return pl.Series(name, column)
     values = column.to_numpy(object, copy=True)
     values[column.isna().to_numpy()] = None

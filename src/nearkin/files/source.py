@@ -88,7 +88,8 @@ def _unpack(name: str, path: Path, cleanup: ExitStack) -> Path:
 def _zip_format(name: str, path: Path) -> str:
     import zipfile
 
-    with blaming(name, "a zip archive", zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+    damage = (zipfile.BadZipFile, NotImplementedError, ValueError)
+    with blaming(name, "a zip archive", *damage), zipfile.ZipFile(path) as archive:
         members = archive.infolist()
     limits.check_unpacked(name, path.stat().st_size, sum(item.file_size for item in members))
     if any(item.filename.startswith("xl/") for item in members):

@@ -54,6 +54,8 @@ def _check_extent(source: Source) -> None:
 def _choose_sheet(book: Any, name: str, wanted: str | None) -> tuple[str, pl.DataFrame]:
     """The sheet that was asked for, or else the visible one with most in it, as text."""
     titles = book.sheet_names
+    if not titles:
+        raise FileError(f"{name} has no sheets: save it again")
     if wanted is not None:
         if (title := match_name(wanted, titles)) is None:
             raise FileError(f"{name} has no sheet {quote(wanted)}: {suggest(wanted, titles)}")
@@ -90,8 +92,8 @@ def _unrounded(text: pl.Series, floats: pl.Series) -> pl.Series:
 def read_workbook(source: Source, wanted: str | None) -> Table:
     import fastexcel
 
-    # It warns of every empty column, which is nothing for a user to act on.
-    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)
+    # It warns of empty columns and odd themes, which are nothing for a user to act on.
+    logging.getLogger("fastexcel").setLevel(logging.ERROR)
     name = source.name
     damage = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
     with blaming(name, "a workbook", *damage):
