@@ -77,5 +77,5 @@ def test_writeback_spares_the_script(examples, capfd):
         text := text.replace("db: {property: 'type'}", "file: {filename: 'knn'}")
     )
     assert main(["uql", "knn", "--nodes", str(examples / "image.node.csv")]) == 1
-    assert "is an input" in capfd.readouterr().err
+    assert "holds the nodes or the script" in capfd.readouterr().err
     assert Path("knn").read_text() == text

@@ -54,7 +54,8 @@ def test_ultipa_json_lines_and_edges():
 def test_neo4j_admin_with_clashing_id_spaces():
     graph = read(
         {
-            "people.csv": "pid:ID(Person),:LABEL,:IGNORE,age:long,emb:float[],ok:boolean,tags:string[]\n"
+            "people.csv": "pid:ID(Person),:LABEL,:IGNORE,"
+            "age:long,emb:float[],ok:boolean,tags:string[]\n"
             "1,Admin;Person,x,30,0.5;0.25,true,a b;c\n"
             "2,Person,y,,1;2,false,\n",
             "films.csv": ":ID(Film),:LABEL,seen:date\n1,Film,2020-01-02\n",
@@ -138,12 +139,13 @@ def test_write_gives_everything_back(extension, several):
     graph = Graph()
     graph.query(r"""
         create().node_schema("a.b").node_property(@*, "s").node_property(@*, "^x: int32$", double)
-          .node_property(@*, "f", float).node_property(@*, "u", "uint64[]").node_property(@*, "_from")
+          .node_property(@*, "f", float).node_property(@*, "u", "uint64[]")
+          .node_property(@*, "_from")
           .node_property(@*, "t", "string[]").node_property(@*, "b", bool)
           .node_property(@*, "never", int32).node_property(@*, "v", "float[]")
         insert().into(@`a.b`).nodes([
-          {_id: " 01 ", _uuid: 18446744073709551615, s: "1,5", `^x: int32$`: 1.234, f: 0.1, b: true},
-          {s: "", u: [18446744073709551615, null], t: ["a;b", "\"", ""], v: [0.1, 1e-30]},
+          {_id: " 01 ", _uuid: 18446744073709551615, s: "1,5", `^x: int32$`: 1.234, f: 0.1},
+          {s: "", b: true, u: [18446744073709551615, null], t: ["a;b", "\"", ""], v: [0.1, 1e-30]},
           {s: " =NA\n\"é\" ", u: [], t: [], _from: '""', `^x: int32$`: 0.30000000000000004}
         ])
     """)
@@ -162,6 +164,8 @@ def test_write_gives_everything_back(extension, several):
 def test_write_refuses_a_format_that_would_lose_values(images):
     with pytest.raises(ValueError, match="cannot save nodes whole"):
         images.write("a.xlsx")
+    with pytest.raises(ValueError, match="would be empty"):
+        Graph().write("a.jsonl")
 
 
 def test_pandas():

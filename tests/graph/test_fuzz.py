@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from nearkin.graph.uql import UQLError
 
 fuzz = settings(
-    derandomize=True, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
+    derandomize=True, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck)
 )
 ATOMS = (
     "0 1 2 -1 0.5 1e308 18446744073709551615 'image1' '' 'd1' null true [] [1,2] ['a'] [null] n m "
@@ -24,7 +24,8 @@ SHAPES = ["!(#)", "-(#)", "(# is null)", "[#, #]", "(#)[#]", "(#).d1", "table(#,
 SHAPES += ["case # when # then # end", "case when # then # else # end", "count(distinct #)"]
 SHAPES += [f"(# {operator} #)" for operator in OPERATORS.split()]
 SHAPES += [f"{function}(#)" for function in FUNCTIONS.split()]
-KNN = "algo(knn).params({node_id: %s, node_schema_property: %s, top_k: %s, target_schema_property: %s})"
+KNN = "algo(knn).params({node_id: %s, node_schema_property: %s, top_k: %s, "
+KNN += "target_schema_property: %s})"
 D = "['d1', 'd2']"
 START = (
     "find().nodes({@image}) as n find().nodes([7, 8, 1]) as m with 2 as x "

@@ -70,6 +70,15 @@ def test_blank_labels_never_vote_and_na_does():
     assert graph.classify("v", "y", 1)["prediction"].to_list() == ["NA"] * 3
 
 
+@pytest.mark.parametrize("labels", [(True, False), (0.5, -1.5), (2**64 - 1, 0), ("é", "z")])
+def test_labels_keep_their_type(labels):
+    dtype = pl.UInt64 if type(labels[0]) is int else None
+    graph = graph_of([[1, 0], [2, 0], [0, 1]], pl.Series([None, *labels], dtype=dtype))
+    graph.classify("v", "y", 1, write="guess")
+    for found in (graph.knn("n0", "v", "y", 1).label, graph.nodes()["guess"][0]):
+        assert (type(found), found) == (type(labels[0]), labels[0])
+
+
 def test_no_voters():
     graph = graph_of([[1, 0], [1, 1]], ["a", None])
     assert graph.knn("n0", "v", "y", 3) == (None, 0, [], 1)
@@ -202,7 +211,9 @@ def test_hops_follow_the_formula(hops):
     A = np.eye(30)
     A[ends[:, 0], ends[:, 1]] = A[ends[:, 1], ends[:, 0]] = 1
     step = A / np.sqrt(np.outer(A.sum(axis=0), A.sum(axis=0)))
-    smooth = np.linalg.matrix_power(step, hops) @ (X / np.abs(X).sum(axis=1)[:, None].clip(1e-9))
+    smooth = np.linalg.matrix_power(step, hops) @ (
+        X / np.linalg.norm(X, axis=1)[:, None].clip(1e-9)
+    )
     edges = [(f"n{a}", f"n{b}") for a, b in ends]
     graph = graph_of(X, [1] * 30, edges, _schema=["a"] * 25 + ["b"] * 5)
     found = graph.knn("n0", "v", "y", 24, hops=hops, metric="euclidean")

@@ -143,7 +143,8 @@ def test_find(mixed, argument, uuids):
             [[1, 2], [4, 5]],
         ),
         (
-            "find().nodes([1, 2]) as a find().nodes([2, 3]) as b with a, b where a != b return a._uuid, b._uuid",
+            "find().nodes([1, 2]) as a find().nodes([2, 3]) as b "
+            "with a, b where a != b return a._uuid, b._uuid",
             [[1, 1, 2], [2, 3, 3]],
         ),
         (
@@ -204,11 +205,35 @@ def test_find(mixed, argument, uuids):
             + " as a return a } return a",
             [[], []],
         ),
+        (N + "limit 2 return n == null, n{*} != null", [[None, None], [None, None]]),
+        (N + knn("n", "2") + " as a, b where n._uuid == 2 return b.node", [[6, 3]]),
         ("return 1; return 1;;", [[1], [1]]),
     ],
 )
 def test_queries(mixed, text, expected):
     assert columns_of(mixed, text) == expected
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "find().nodes({@image.d1 > n.d1}) as m order by m.d2 skip 1 limit 2 return m._uuid as x",
+        "find().nodes({@image.d2 <= n.d2}) as m group by m.type return sum(m.d1) as x order by x",
+        "find().nodes({@image.d1 < n.d1}) as m return distinct m.type as x limit 2",
+        "find().nodes({@image.d1 < n.d1}) as m return avg(m.d2) as x",
+        "find().nodes([1, 2]) as a find().nodes({d2 > n.d2}) as b return a.d1 * b.d1 as x",
+        "find().nodes([1, 2]) as a find().nodes({d2 > n.d2}) as b with a, b return a.d1*b.d1 as x",
+        knn("n") + " as a, b where b.similarity > 0.8 return b.node * a.count as x",
+    ],
+)
+def test_call_is_the_same_as_once_for_each_row(images, body):
+    def run(which):
+        text = f"find().nodes({which}) as n call {{ with n {body} }} return table(n._uuid, x) as t"
+        return images.query(text)["t"].rows()
+
+    one_by_one = [row for uuid in range(1, 7) for row in run(uuid)]
+    assert len(one_by_one) > 4
+    assert run("") == one_by_one
 
 
 def test_result_names_and_notes(images):
@@ -220,13 +245,20 @@ def test_result_names_and_notes(images):
     assert "6 and 1 rows were paired by position" in results.notes[1]
 
 
+def test_an_empty_result_keeps_its_types(images):
+    (table,) = images.query("find().nodes(99) as n return table(n._uuid, n.d1, n.type)").values()
+    assert table.dtypes == [pl.UInt64, pl.Int32, pl.String]
+
+
 def test_create_and_insert():
     graph = Graph()
     results = graph.query("""
         create().node_schema("a", "described").node_schema('b')
-        create().node_property(@*, "v", "float[]").node_property(@a, "type").node_property(@a, "f", FLOAT)
+        create().node_property(@*, "v", "float[]")
+          .node_property(@a, "type").node_property(@a, "f", FLOAT)
         LTE().node_property(@*.v)
-        insert().into(@a).nodes([{v: [1, 0.5], type: "x", f: 0.1}, {_uuid: 1, _id: "2", v: []}, {},])
+        insert().into(@a)
+          .nodes([{v: [1, 0.5], type: "x", f: 0.1}, {_uuid: 1, _id: "2", v: []}, {},])
         insert().into(@b).nodes({_uuid: 18446744073709551615}) as added
         return added._uuid;
         find().nodes({f == 0.1 && f in [0.1]}) as n return n.type
@@ -310,7 +342,7 @@ def test_writeback_stays_in_its_folder(examples, tmp_path, name):
 def test_a_failed_script_changes_nothing(images):
     before = images.nodes()
     with pytest.raises(
-        UQLError, match="line 3.*node 2 of 2: another node already has the _id 'image1'"
+        UQLError, match=r"line 3.*node 2 of 2: another node already has the _id 'image1'"
     ):
         images.query(
             knn() + ".write({file: {filename: 'a'}, db: {property: 'type'}});\n"

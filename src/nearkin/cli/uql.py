@@ -55,7 +55,7 @@ def command(
     graph = Graph.read(
         *(nodes or []), schema=schema, id=id_column, encoding=encoding, decimal=decimal
     )
-    graph._inputs.append(Path(script))
+    graph._reserved += [Path(script)] if output is None else [Path(script), output]
     before = graph._nodes
     results = graph.query(text, folder=folder)
     if output is not None:

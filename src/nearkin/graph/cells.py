@@ -8,6 +8,7 @@ from nearkin import files
 from nearkin.graph import columns
 
 _TEXT, _NUMBER, _BOOLEAN = map(files.ColumnType, ("text", "number", "boolean"))
+_SAMPLE = 100
 _ADVICE_FOR_TABLES = "name the column in --categorical or --ignore"
 
 
@@ -52,7 +53,7 @@ def inferred(table: files.Table, column: str, *, exact: bool) -> pl.Series:
     cells = table.frame.get_column(column).alias("")
     if exact or cells.dtype != pl.String:
         return columns.as_property(cells, column)
-    if cells.str.contains(r"^\s*\[").fill_null(False).any():
+    if cells.drop_nulls().head(_SAMPLE).str.contains(r"^\s*\[").any():
         words = text(table, column, exact=False)
         given = ~_is_missing(words)
         if words.filter(given).str.contains(r"(?s)^\[.*\]$").all():

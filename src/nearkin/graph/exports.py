@@ -12,7 +12,6 @@ from nearkin.graph.columns import Numbers
 from nearkin.graph.headers import Field
 from nearkin.graph.nodes import Batch, Nodes, Schema
 
-_EDGE_ROLES = (("from", "to"), ("from_uuid", "to_uuid"), ("start", "end"))
 _PLAIN_EDGE_COLUMNS = (("source", "target"), ("from", "to"), ("src", "dst"), ("start", "end"))
 
 
@@ -26,7 +25,7 @@ class _Source(NamedTuple):
         return next((field for field in self.fields if field.role == role), None)
 
     def ends(self) -> tuple[Field, Field] | None:
-        pairs = ((self.field(start), self.field(end)) for start, end in _EDGE_ROLES)
+        pairs = ((self.field(start), self.field(end)) for start, end in headers.EDGE_ROLES)
         return next(((start, end) for start, end in pairs if start and end), None)
 
     def text(self, field: Field | None) -> pl.Series:

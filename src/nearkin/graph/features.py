@@ -98,8 +98,7 @@ def _block(nodes: Nodes, schema: Schema, name: str) -> tuple[NDArray[Any], Any]:
 
 
 def smooth(nodes: Nodes, schema: Schema, matrix: NDArray[Any], hops: int) -> NDArray[np.float64]:
-    """Scale each row's absolute values to sum to 1, then multiply `hops` times by
-    D^-1/2 (A + I) D^-1/2, as in a simplified graph convolution (Wu and others, 2019).
+    """Scale each row to length 1, then multiply `hops` times by D^-1/2 (A + I) D^-1/2.
 
     A is undirected and unweighted. Nodes of other schemas start at zero and pass features along,
     so two hops link the users of one product.
@@ -116,8 +115,9 @@ def smooth(nodes: Nodes, schema: Schema, matrix: NDArray[Any], hops: int) -> NDA
     step = (scale @ links.astype(np.float64) @ scale).tocsr()
 
     rows = matrix.astype(np.float64)
-    totals = np.abs(rows).sum(axis=1, keepdims=True)
-    rows /= np.where(totals == 0, 1, totals)
+    for order in (np.inf, 2):  # by the largest value first, so that no square is out of range
+        sizes = np.linalg.norm(rows, order, axis=1, keepdims=True)
+        rows /= np.where(sizes == 0, 1, sizes)
     for hop in range(hops):
         factor = step[:, schema.positions] if hop == 0 else step
         rows = (factor[schema.positions] if hop == hops - 1 else factor) @ rows

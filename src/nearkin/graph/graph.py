@@ -50,7 +50,7 @@ class Graph:
 
     def __init__(self) -> None:
         self._nodes = Nodes()
-        self._inputs: list[Path] = []  # which a query's writeback must not replace
+        self._reserved: list[Path] = []  # which a query's writeback must not replace
         self._changing = threading.Lock()
 
     def __getstate__(self) -> Nodes:
@@ -89,7 +89,7 @@ class Graph:
         graph = cls._of(exports.load(tables[: len(paths)], tables[len(paths) :], schema, id))
         for note in (note for table in tables for note in table.notes):
             voters.warn(note)
-        graph._inputs = [Path(path).resolve() for path in (*paths, *edge_paths)]
+        graph._reserved = [Path(path).expanduser().resolve() for path in (*paths, *edge_paths)]
         return graph
 
     @classmethod
@@ -258,7 +258,7 @@ class Graph:
         from nearkin.graph import uql
 
         with self._changing:
-            self._nodes, results = uql.run(text, self._nodes, Path(folder), self._inputs)
+            self._nodes, results = uql.run(text, self._nodes, Path(folder), self._reserved)
         return results
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from nearkin import files
 from nearkin.graph import columns
 
+EDGE_ROLES = (("from", "to"), ("from_uuid", "to_uuid"), ("start", "end"))
 DEFAULT_SCHEMA = "default"
 OWN_MARK = "_schema:_schema"  # only `Graph.write` gives a column this name
 
@@ -90,6 +91,9 @@ def _field(column: str, is_own: bool) -> Field:
 def read_header(table: files.Table) -> list[Field]:
     is_own = OWN_MARK in table.frame.columns
     fields = [_field(column, is_own) for column in table.frame.columns]
+    roles = {field.role for field in fields}
+    unpaired = {end for pair in EDGE_ROLES if not roles >= set(pair) for end in pair}
+    fields = [Field(f.column, name=f.column) if f.role in unpaired else f for f in fields]
     seen: dict[tuple[str | None, ...], str] = {}
     for field in fields:
         key = (field.owner, field.name) if field.role == "property" else (field.role,)

@@ -111,9 +111,12 @@ class Nodes:
             for schema, chosen, rows in self.by_schema(positions)
             if name in schema.properties
         ]
-        if not parts:
-            self.check_property(name)
-        return columns.assemble(len(positions), parts)
+        if parts:
+            return columns.assemble(len(positions), parts)
+        self.check_property(name)
+        owners = [each for each in self.schemas.values() if name in each.properties]
+        dtype = columns.common_type(each.properties[name].dtype for each in owners)
+        return columns.narrow(columns.nulls(len(positions), dtype or pl.Null))
 
     def records(self, positions: Numbers, names: list[str] | None = None) -> dict[str, pl.Series]:
         """The system properties of some nodes, then the named ones, or else all that they have."""

@@ -22,6 +22,8 @@ def check_output(path: str | os.PathLike[str]) -> None:
 
 def write(nodes: Nodes, path: str | os.PathLike[str]) -> None:
     check_output(path)
+    if not len(nodes) and re.search(r"(?i)\.jsonl?(\.gz)?$", os.fspath(path)):
+        raise ValueError(f"{path} would be empty, as the graph has no nodes: use .csv or .parquet")
     system = nodes.records(np.arange(len(nodes)), [])
     table = {f"{name}:{name}": values for name, values in system.items()}
     only_schema = len(nodes.schemas) == 1 and len(nodes) > 0

@@ -27,11 +27,11 @@ class Results(dict[str, pl.DataFrame]):
         self.written: list[Path] = []
 
 
-def run(text: str, nodes: Nodes, folder: Path, inputs: list[Path]) -> tuple[Nodes, Results]:
+def run(text: str, nodes: Nodes, folder: Path, reserved: list[Path]) -> tuple[Nodes, Results]:
     """The nodes after a script, and its results. No file is written until every query has run."""
     if not isinstance(text, str):
         raise TypeError(f"the query is of type {type(text).__name__}: give its text")
-    script, results = Script(text.removeprefix("\ufeff"), nodes, folder, inputs), Results()
+    script, results = Script(text.removeprefix("\ufeff"), nodes, folder, reserved), Results()
     for query in syntax.parse(script.text).children:
         scope = Scope(script)
         for name, _, column in clauses.run_clauses(scope, query.children):

@@ -185,8 +185,9 @@ def _output_path(script: Script, filename: str) -> Path:
         raise ValueError(f"there is no folder {str(path.parent)!r} for {filename!r}: create it")
     if path.exists() and not path.is_file():
         raise ValueError(f"{filename!r} exists and is not a file: choose another name")
-    if path.exists() and any(each.exists() and path.samefile(each) for each in script.inputs):
-        raise ValueError(f"{filename!r} is an input of this run: choose another name")
+    for other in script.reserved:
+        if path == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
+            raise ValueError(f"{filename!r} holds the nodes or the script: choose another name")
     return path
 
 

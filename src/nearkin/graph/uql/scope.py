@@ -33,7 +33,7 @@ class Script:
     text: str
     nodes: Nodes
     folder: Path
-    inputs: list[Path]
+    reserved: list[Path]  # which a writeback must not replace
     writebacks: dict[Path, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -56,6 +56,13 @@ class Table:
 
     def links(self, other: "Table") -> list[Key]:
         return [key for key in self.columns if isinstance(key, int) and key in other.columns]
+
+    def linked_to(self, other: "Table") -> "Table":
+        """Without the rows whose partner is gone from `other`."""
+        if not (links := self.links(other)):
+            return self
+        own, theirs = (each.columns[links[-1]].to_numpy() for each in (self, other))
+        return self.take(np.flatnonzero(np.isin(own, theirs)))
 
     def keyed(self, keys: Iterable[pl.Series]) -> pl.DataFrame:
         """The run of each row, then the keys, under names that are ours."""
@@ -158,9 +165,15 @@ class Scope:
         self.tables.append(new)
 
     def keep(self, table: Table, rows: Numbers) -> None:
-        """Cut down or reorder a table. Dropping a row of `unit` ends that run."""
+        """Cut down or reorder a table. Linked rows go too, and a row of `unit` takes its run."""
         if table is not self.unit:
-            self.replace(table, table.take(rows))
+            kept = table.take(rows)
+            is_grouped = self.grouping is not None and self.grouping[0] in table.columns
+            self.tables = [
+                each if is_grouped else each.linked_to(kept)
+                for each in self.tables
+                if each is not table
+            ] + [kept]
             return
         self.unit = table.take(rows)
         self.tables = [

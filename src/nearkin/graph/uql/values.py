@@ -31,6 +31,10 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def apply(function: Callable[..., pl.Expr], *operands: pl.Series) -> pl.Series:
+    if any(isinstance(each.dtype, pl.Struct) for each in operands):
+        # Polars panics on comparing many records with a single null one.
+        count = next((len(each) for each in operands if len(each) != 1), 1)
+        operands = tuple(spread(each, count) for each in operands)
     terms = [pl.lit(each).first() if len(each) == 1 else pl.lit(each) for each in operands]
     return pl.select(function(*terms).alias("")).to_series()
 
