@@ -8,39 +8,47 @@ from numpy.typing import NDArray
 from nearkin.classify.sweep import LeftOut
 from nearkin.classify.vote import vote
 
-# A single wrong neighbour must not condemn a row, so an audit looks wider than a prediction needs.
-DEFAULT_K = 15
+# A few wrong neighbours must not condemn a row, so an audit looks wider than a prediction needs.
+# The constants were set by flipping 5% of the labels of optdigits and pendigits.
+DEFAULT_K = 30
+_FALLOFF = 5  # the farthest neighbour weighs exp(-5) of a copy, so that a small class can stand
+_DOUBT = 0.02  # the share of a vote that counts as next to nothing
 
 
 class Suspects(NamedTuple):
     """Rows whose label is in doubt, the most doubtful first."""
 
-    places: NDArray[np.int64]  # positions in the `LeftOut`
+    rows: NDArray[np.int64]
     suggested: NDArray[np.int64]  # the class that the neighbours vote for
-    suspicion: NDArray[np.float64]  # its share of the vote less the share of the row's own class
+    suspicion: NDArray[np.float64]  # 0 if the row's own class does as well, 1 if unanimous
     twin: NDArray[np.int64]  # an identical row of another class, or -1
 
 
 def suspects(left: LeftOut, k: int, class_weights: NDArray[np.float64] | None = None) -> Suspects:
     """Rows that lose the vote of their `k` neighbours or that disagree with an identical row.
 
-    A neighbour's weight falls with its rank rather than its distance, so that suspicion means the
-    same in dense and sparse regions.
+    `left` must hold every row. The vote is taken twice, the second time with little weight for the
+    neighbours that lost their own, so that two wrong labels cannot vouch for each other.
     """
+    distances, rows = left.neighbors.distances[:, :k], left.neighbors.rows[:, :k]
     classes = left.classes[:, :k]
-    weights = np.broadcast_to(1 / np.sqrt(np.arange(1.0, k + 1)), classes.shape)
+    farthest = distances[:, -1:]
+    nearness = np.exp(-_FALLOFF * distances / np.where(farthest > 0, farthest, 1))
     if class_weights is not None:
-        weights = weights * class_weights[classes]
-    votes = vote(classes, weights, "nearest")
-    own_share = weights.sum(axis=1, where=classes == left.truth[:, None]) / weights.sum(axis=1)
-    outvoted = votes.winner != left.truth
-    suspicion = np.where(outvoted, np.maximum(votes.share - own_share, 0), 0)
+        nearness *= class_weights[classes]
+    agrees = classes == left.truth[:, None]
+    suspicion = np.zeros(len(classes))
+    for _ in range(2):
+        weights = nearness * (1 + _DOUBT - suspicion)[rows]
+        votes = vote(classes, weights, "nearest")
+        lead = votes.share - weights.sum(axis=1, where=agrees) / weights.sum(axis=1)
+        outvoted = votes.winner != left.truth
+        suspicion = np.where(outvoted, lead.clip(0) * (1 + _DOUBT) / (votes.share + _DOUBT), 0)
     twin = _twins(left)
-    places = np.flatnonzero(outvoted | (twin >= 0))
+    listed = np.flatnonzero(outvoted | (twin >= 0))
     # Among unanimous votes, the row that is closest to its accusers is the surest mistake.
-    order = np.lexsort((left.neighbors.distances[places, 0], -suspicion[places].round(12)))
-    places = places[order]
-    return Suspects(places, votes.winner[places], suspicion[places], twin[places])
+    listed = listed[np.lexsort((distances[listed, 0], -suspicion[listed].round(12)))]
+    return Suspects(listed, votes.winner[listed], suspicion[listed], twin[listed])
 
 
 def _twins(left: LeftOut) -> NDArray[np.int64]:

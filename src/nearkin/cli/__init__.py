@@ -9,7 +9,6 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -47,8 +46,7 @@ def _run(arguments: list[str]) -> None:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in _COMMANDS:
-        if find_spec(f"nearkin.cli.{name}"):
-            app.command(name)(import_module(f"nearkin.cli.{name}").command)
+        app.command(name)(import_module(f"nearkin.cli.{name}").command)
     program = typer.main.get_command(app)
     with program.make_context("nearkin", arguments or ["--help"]) as context:
         program.invoke(context)

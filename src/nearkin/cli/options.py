@@ -16,9 +16,7 @@ if TYPE_CHECKING:
     from nearkin.files import Table
     from nearkin.tables import TableClassifier
 
-Data = Annotated[
-    str, Argument(metavar="DATA", help="A table with a label column, or - for standard input.")
-]
+Data = Annotated[str, Argument(help="A table with a label column, or - for standard input.")]
 Output = Annotated[
     Path | None,
     Option(
@@ -84,6 +82,14 @@ class ModelOptions:
             help="Standardise the numbers, or use them as they are. Default: tuned.",
         ),
     ] = None
+    relevance: Annotated[
+        bool | None,
+        Option(
+            "--relevance/--no-relevance",
+            show_default=False,
+            help="Weigh columns by what they say about the label. Default: tuned, or with -k off.",
+        ),
+    ] = None
     balanced: Annotated[
         bool, Option("--balanced", help="Give every class the same total weight, however rare.")
     ] = False
@@ -106,10 +112,10 @@ class ModelOptions:
     def given_for_fitting(self) -> list[str]:
         """The options that were given and that a fitted model could not obey."""
         return [
-            "-k" if field.name == "k" else f"--{field.name}"
+            "-k" if field.name == "k" else f"--{'no-' * (value is False)}{field.name}"
             for field in fields(self)
             if field.name not in (*_READING, "label", "jobs")
-            and getattr(self, field.name) != field.default
+            and (value := getattr(self, field.name)) != field.default
         ]
 
     def read(self, source: "str | Table") -> "Table":
@@ -133,6 +139,7 @@ class ModelOptions:
             metric=self.metric,
             weights=self.weights,
             scale=self.scale,
+            relevance=self.relevance,
             balanced=self.balanced,
             n_jobs=self.jobs,
         ).fit(table)

@@ -22,7 +22,7 @@ def score_against_k(evaluation: Evaluation) -> str:
     band = (mean - error).clip(0), (mean + error).clip(None, 1)
     axes.fill_between(sizes, *band, color=_BLUE, alpha=0.16, lw=0, label="± 1 standard error")
     axes.plot(sizes, mean, color=_BLUE)
-    axes.plot(k, mean[sizes == k], "o", color=_ORANGE, label=f"k = {k}, in use")
+    axes.plot(sizes[sizes == k], mean[sizes == k], "o", color=_ORANGE, label=f"k = {k}, in use")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return _address(axes)
 
@@ -35,7 +35,7 @@ def accuracy_against_coverage(evaluation: Evaluation) -> str:
     axes.plot(covered[drawn], accuracy[drawn], color=_BLUE)
     marked = {}
     for least, marker in (0.9, "^"), (0.75, "s"), (0.6, "D"), (0, "o"):
-        marked[np.count_nonzero(shares >= least) - 1] = least, marker
+        marked[int((shares >= least).sum()) - 1] = least, marker
     marked.pop(-1, None)
     for place, (least, marker) in marked.items():
         name = f"--min-share {least}" if least else "every row"

@@ -39,9 +39,10 @@ class TableClassifier:
     text are left out unless `features`, `ignore` or `categorical` say otherwise. `id` names the
     rows, and `group` makes tuning and scoring leave out whole groups.
 
-    `k`, `metric`, `weights` and `scale` (whether to standardise) are chosen by leave-one-out unless
-    given, except that a given `k` means uniform weights. `balanced` gives every class the same
-    total weight. A tied vote goes to the nearest neighbour.
+    `k`, `metric`, `weights`, `scale` (whether to standardise) and `relevance` (whether to weigh
+    columns by what they say about the label) are chosen by leave-one-out unless given. A given `k`
+    asks for plain kNN: by default, every neighbour and every column then counts alike. `balanced`
+    gives every class the same total weight. A tied vote goes to the nearest neighbour.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class TableClassifier:
         metric: str | None = None,
         weights: str | None = None,
         scale: bool | None = None,
+        relevance: bool | None = None,
         balanced: bool = False,
         n_jobs: int | None = None,
     ) -> None:
@@ -64,7 +66,7 @@ class TableClassifier:
         self.features = None if features is None else _names(features)
         self.ignore, self.categorical = _names(ignore), _names(categorical)
         self.k, self.metric, self.weights, self.scale = k, metric, weights, scale
-        self.balanced, self.n_jobs = balanced, n_jobs
+        self.relevance, self.balanced, self.n_jobs = relevance, balanced, n_jobs
         self._fitted: Model | None = None
         self._remembered: Origin | None = None
 
@@ -91,10 +93,17 @@ class TableClassifier:
         ):
             if value is not None and value not in choices:
                 raise ValueError(f"unknown {name} {value!r}: choose one of {', '.join(choices)}")
-        if self.scale not in (None, True, False):
-            raise TypeError(f"scale is {self.scale!r}: give True, False, or None to have it chosen")
+        for name, switch in ("scale", self.scale), ("relevance", self.relevance):
+            if not isinstance(switch, bool | None):
+                raise TypeError(
+                    f"{name} is {switch!r}: give True, False, or None to have it chosen"
+                )
+        if self.relevance and self.scale is False:
+            raise ValueError(
+                "relevance weighs standardised columns: turn scale on, or relevance off"
+            )
         k = None if self.k is None else inputs.check_count(self.k)
-        return Settings(k, metric, self.weights, None if self.scale is None else bool(self.scale))
+        return Settings(k, metric, self.weights, self.scale, self.relevance)
 
     @property
     def _model(self) -> Model:
@@ -132,7 +141,7 @@ class TableClassifier:
 
     @property
     def settings_(self) -> Settings:
-        """The `k`, `metric`, `weights` and `scale` in use."""
+        """The `k`, `metric`, `weights`, `scale` and `relevance` in use."""
         return self._model.settings
 
     @property
@@ -248,15 +257,15 @@ class TableClassifier:
     def audit(self) -> pl.DataFrame:
         """The training rows whose label is in doubt, most suspect first.
 
-        The columns are `row`, `id` if the table has ids, `label`, `suggested`, `suspicion` (the
-        suggested label's lead in the vote, 0 to 1) and `identical_to` (a copy with another label).
+        The columns are `row`, `id` if the table has ids, `label`, `suggested`, `suspicion` (from
+        0 for a tied vote to 1 for a unanimous one) and `identical_to` (a copy with another label).
         """
         model, source = self._model, self._origin
         k = min(max(model.k, audit.DEFAULT_K), self._check_others(1))
         k = min(k, model.k) if self.k is not None else k
         left = source.leave_out(model, k, by_group=False, rows=None)
         found = audit.suspects(left, k, model.class_weights)
-        rows = found.places
+        rows = found.rows
         twins = only(pl.Series(found.twin), pl.Series(found.twin >= 0))
         suspects = pl.DataFrame(
             {
@@ -268,7 +277,7 @@ class TableClassifier:
                 "identical_to": model.ids.gather(twins),
             }
         ).filter(~source.blind[rows])
-        return suspects.drop("id") if source.ids is None else suspects
+        return suspects.drop("id") if source.id_column is None else suspects
 
     def explain(
         self, id: Any = None, *, number: int | None = None, k: int | None = None
@@ -294,9 +303,7 @@ class TableClassifier:
         else:
             found = model.index.search(point, k)
         shown = table.frame[np.append(position, source.labelled[found.rows[0]])]
-        return explanation.explain(
-            model, point, found, shown, id=source.names[position], label=label
-        )
+        return explanation.explain(model, point, found, shown, id=source.ids[position], label=label)
 
     def _state(self) -> dict[str, Any]:
         return self._model.state()

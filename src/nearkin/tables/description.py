@@ -29,17 +29,22 @@ def describe(model: Model, origin: Origin | None) -> str:
         lines += _listing(heading, [_entry(each, missing.get(each.name, 0)) for each in these])
     if origin:
         lines += _listing("left out", [f"{name} ({why})" for name, why in origin.left_out.items()])
-        lines += _listing("row ids", ["row numbers" if origin.ids is None else origin.ids.name])
+        lines += _listing("row ids", [origin.id_column or "row numbers"])
 
-    k, metric, weights, scale = model.settings
+    k, metric, weights, scale, relevance = model.settings
     settings = {"k": f"k = {k}", "metric": f"{metric} distance", "weights": f"{weights} weights"}
     if model.features.numeric:
         settings["scale"] = "standardised numbers" if scale else "unscaled numbers"
+    if relevance:
+        settings["relevance"] = "columns weighed by relevance"
     if model.balanced:
         settings["balanced"] = "balanced classes"
     tuned = origin.tuned if origin else []
     lines += _listing("chosen", [text for name, text in settings.items() if name in tuned])
     lines += _listing("fixed", [text for name, text in settings.items() if name not in tuned])
+    if model.encoder.relevance is not None:
+        ranked = sorted(zip(-model.encoder.relevance, model.features.names, strict=True))
+        lines += _listing("relevance", [f"{name} {-weight:.2f}" for weight, name in ranked])
     return "\n".join(map(printable, lines))
 
 

@@ -46,9 +46,12 @@ class Encoder(NamedTuple):
     medians: NDArray[np.float64]
     scales: NDArray[np.float64] | None  # None leaves the numbers as they are
     flagged: NDArray[np.int64]  # the number, date and list columns that have a flag for a gap
+    relevance: NDArray[np.float64] | None = None  # a factor for each column, numbers first
 
     @classmethod
-    def fit(cls, cells: Cells, layout: Layout, *, scale: bool) -> Self:
+    def fit(
+        cls, cells: Cells, layout: Layout, *, scale: bool, relevance: NDArray[np.float64] | None
+    ) -> Self:
         numbers = cells.numbers
         medians = _medians(numbers)
         flagged = np.empty(0, np.int64)
@@ -59,8 +62,11 @@ class Encoder(NamedTuple):
         # A list counts for as much as the other columns together, not once for each coordinate.
         others = max(len(layout.widths) + len(layout.category_counts) - 1, 1)
         dilution = np.sqrt(np.maximum(layout.widths / others, 1))
-        scales = _deviations(numbers, medians) * np.repeat(dilution, layout.widths)
-        return cls(layout, medians, scales, flagged)
+        # A few huge values would otherwise flatten a column, however relevant it is.
+        spreads = _deviations(numbers, medians, absolute=relevance is not None)
+        return cls(
+            layout, medians, spreads * np.repeat(dilution, layout.widths), flagged, relevance
+        )
 
     @property
     def width(self) -> int:
@@ -77,7 +83,7 @@ class Encoder(NamedTuple):
         """The points. Complete numbers that need no scaling are returned as they are, uncopied."""
         numbers, codes = cells
         count, gaps = len(self.medians), _has_gaps(numbers)
-        if self.scales is None and self.width == count and not gaps:
+        if self.scales is None and self.relevance is None and self.width == count and not gaps:
             return numbers
         if self.scales is None:
             dtype = np.promote_types(numbers.dtype, np.float32)
@@ -96,18 +102,22 @@ class Encoder(NamedTuple):
             if self.scales is not None:
                 values = (values - self.medians) / self.scales
             points[chunk, :count] = values
+        factors = np.ones(self.width) if self.relevance is None else self.relevance[self.owners()]
+        if self.relevance is not None:
+            points[:, :first_category] *= factors[:first_category]
 
         counts = self.layout.category_counts
         rows, columns = np.nonzero(codes >= 0)
         places = codes[rows, columns] + (np.cumsum(counts) - counts)[columns]
         if not self.layout.sparse:
-            points[rows, first_category + places] = 1
+            points[rows, first_category + places] = factors[first_category + places]
             return points
         from scipy import sparse
 
         shape = len(codes), int(counts.sum())
-        ones = sparse.csr_array((np.ones(len(rows), dtype), (rows, places)), shape)
-        return sparse.hstack([sparse.csr_array(points), ones], format="csr")
+        marks = factors[first_category + places].astype(dtype)
+        categories = sparse.csr_array((marks, (rows, places)), shape)
+        return sparse.hstack([sparse.csr_array(points), categories], format="csr")
 
 
 def is_zero(points: Rows) -> NDArray[np.bool_]:
@@ -132,8 +142,13 @@ def _medians(numbers: NDArray[Any]) -> NDArray[np.float64]:
     return medians
 
 
-def _deviations(numbers: NDArray[Any], medians: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Standard deviations over the known cells, or 1 where there is no spread."""
+def _deviations(
+    numbers: NDArray[Any], medians: NDArray[np.float64], *, absolute: bool
+) -> NDArray[np.float64]:
+    """Standard deviations over the known cells, or 1 where there is no spread.
+
+    With `absolute` they are estimated from the mean distance to the median, as for a normal curve.
+    """
     if not numbers.size:
         return np.ones(len(medians))
     # Measuring in units of the range keeps the squares from overflowing or vanishing.
@@ -145,8 +160,10 @@ def _deviations(numbers: NDArray[Any], medians: NDArray[np.float64]) -> NDArray[
         missing = np.isnan(values)
         values[missing] = 0
         count += len(values) - missing.sum(axis=0)
-        total += values.sum(axis=0)
+        total += (np.abs(values) if absolute else values).sum(axis=0)
         squares += np.einsum("ij,ij->j", values, values)
     count = np.maximum(count, 1)
-    deviations = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0)) * unit
+    mean = total / count
+    variances = np.pi / 2 * mean**2 if absolute else np.maximum(squares / count - mean**2, 0)
+    deviations = np.sqrt(variances) * unit
     return np.where(deviations > 0, deviations, 1)

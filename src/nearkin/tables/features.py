@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearkin import files
 from nearkin.files import ColumnType, Table
-from nearkin.files.cells import EXACT_INTEGERS, as_text
+from nearkin.files.cells import EXACT_INTEGERS, as_text, unnamed
 from nearkin.files.errors import quote
 from nearkin.search import inputs
 from nearkin.tables.encoding import Cells, Layout
@@ -51,9 +51,11 @@ class Features(NamedTuple):
         """The cells of new rows, whose columns may be in any order and spelt another way."""
         # Categories are matched through their few distinct cells, so their text needs no typing.
         wanted = {each.name: each.type for each in self.all if each.type != TEXT}
-        values = {name: typed for name, (_, typed) in files.type_columns(table, wanted).items()}
+        values = {
+            name: unnamed(typed) for name, (_, typed) in files.type_columns(table, wanted).items()
+        }
         for feature in self.categorical:
-            values.setdefault(feature.name, table.frame[table.column(feature.name)])
+            values.setdefault(feature.name, unnamed(table.frame[table.column(feature.name)]))
         cells = self.cells([values[name] for name in self.names])
         for place in np.flatnonzero((cells.codes < 0).any(axis=0)):
             name = self.categorical[place].name
@@ -76,14 +78,17 @@ class Features(NamedTuple):
             spellings = cells.unique()
             of_spelling = places(category_keys(spellings), feature.categories)
             codes[:, place] = of_spelling[places(cells, spellings)]
-        numbers = [as_numbers(*pair) for pair in zip(self.numeric, values, strict=False)]
+        numbers = [
+            as_numbers(feature, cells).alias(feature.name)
+            for feature, cells in zip(self.numeric, values, strict=False)
+        ]
         return Cells(_matrix(numbers, count), codes)
 
 
 def category_keys(cells: pl.Series) -> pl.Series:
     """What makes two cells one category: not case or spacing, nor the zeros of 007 or 7.0."""
     keys = files.fold_text(cells).str.replace(r"^(-?)0*([0-9]+)(?:[.,]0)?$", "$1$2")
-    return keys.rename("").fill_null("").replace(_BLANK_CATEGORIES, "")
+    return keys.fill_null("").replace(_BLANK_CATEGORIES, "")
 
 
 def as_numbers(feature: Feature, values: pl.Series) -> pl.Series:
@@ -91,14 +96,17 @@ def as_numbers(feature: Feature, values: pl.Series) -> pl.Series:
         return values.dt.epoch("us") / _MICROSECONDS_A_DAY
     if values.dtype.is_integer():
         if feature.offset or values.dtype == pl.Int128:
-            return (values.cast(pl.Int128) - feature.offset).cast(pl.Float64)
+            return (values.cast(pl.Int128) - pl.Series([feature.offset], dtype=pl.Int128)).cast(
+                pl.Float64
+            )
         if values.dtype in (pl.Int64, pl.UInt64) and is_too_large(values):
             return values.cast(pl.Float64)
     return values.cast(pl.Float64) - float(feature.offset) if feature.offset else values
 
 
 def is_too_large(integers: pl.Series) -> bool:
-    return max(abs(integers.min() or 0), abs(integers.max() or 0)) > EXACT_INTEGERS  # type: ignore[arg-type]
+    extremes: Any = integers.min() or 0, integers.max() or 0
+    return bool(max(map(abs, extremes)) > EXACT_INTEGERS)
 
 
 def _matrix(columns: list[pl.Series], count: int) -> NDArray[Any]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearkin import files
 from nearkin.files import Table
-from nearkin.files.cells import as_text
+from nearkin.files.cells import as_text, unnamed
 from nearkin.files.errors import quote
 
 # Fewer than in a column of numbers, since "none", "-" and "Na" are all some table's classes.
@@ -49,7 +49,7 @@ def _blanks(keys: pl.Series) -> pl.Series:
 
 def read_labels(table: Table, column: str, known: pl.Series | None = None) -> Labels:
     """With `known` labels, those keep their places and any others follow them."""
-    cells = table.frame[column]
+    cells = unnamed(table.frame[column])
     if cells.dtype.is_nested():
         raise ValueError(f"{table.where(column=column)} holds lists: give one label in each cell")
     is_plain = cells.dtype.is_integer() or cells.dtype.is_float() or cells.dtype == pl.Boolean
@@ -91,7 +91,7 @@ def places(cells: pl.Series, distinct: pl.Series) -> NDArray[np.int32]:
     if distinct.is_empty():
         return np.full(len(cells), -1, np.int32)
     numbers = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
-    return cells.rename("").replace_strict(distinct, numbers, default=-1).cast(pl.Int32).to_numpy()
+    return cells.replace_strict(distinct, numbers, default=-1).cast(pl.Int32).to_numpy()
 
 
 def _warn_of_case(table: Table, column: str, keys: pl.Series) -> None:

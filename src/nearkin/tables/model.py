@@ -44,7 +44,8 @@ class Model:
 
     @property
     def settings(self) -> Settings:
-        return Settings(self.k, self.index.metric, self.weights, self.encoder.scales is not None)
+        scale, relevance = self.encoder.scales is not None, self.encoder.relevance is not None
+        return Settings(self.k, self.index.metric, self.weights, scale, relevance)
 
     @cached_property
     def class_weights(self) -> NDArray[np.float64] | None:
@@ -97,6 +98,7 @@ class Model:
             "medians": self.encoder.medians,
             "scales": self.encoder.scales,
             "flagged": self.encoder.flagged,
+            "relevance": self.encoder.relevance,
             "index": self.index,
             "k": self.k,
             "weights": self.weights,
@@ -116,7 +118,7 @@ class Model:
                 classes=state["classes"],
                 ids=_restored(state["ids"]),
                 features=both,
-                encoder=Encoder(both.layout, state["medians"], state["scales"], state["flagged"]),
+                encoder=Encoder(both.layout, *(state[key] for key in Encoder._fields[1:])),
                 index=state["index"],
                 k=state["k"],
                 weights=state["weights"],
@@ -128,7 +130,7 @@ class Model:
         return model
 
     def _check(self) -> None:
-        layout, medians, scales, flagged = self.encoder
+        layout, medians, scales, flagged, relevance = self.encoder
         _require(isinstance(self.index, Index) and self.index.metric in METRICS, "index")
         rows, width = self.index.shape
         _require(isinstance(self.label, str) and isinstance(self.balanced, bool), "settings")
@@ -146,6 +148,8 @@ class Model:
         )
         _require(_is_vector(flagged, np.int64, np.size(flagged)), "columns")
         _require(np.isin(flagged, np.arange(len(layout.widths))).all(), "columns")
+        columns = len(self.features.names)
+        _require(relevance is None or _is_vector(relevance, np.float64, columns), "relevances")
         _require(self.encoder.width == width, "columns")
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nearkin.classify import sweep
 from nearkin.classify.sweep import LeftOut
 from nearkin.files import Table
-from nearkin.files.cells import as_text
+from nearkin.files.cells import as_text, unnamed
 from nearkin.files.errors import quote
 from nearkin.tables import labels as labelling
 from nearkin.tables import roles, tuning
@@ -39,18 +39,14 @@ class Origin:
 
     table: Table
     labelled: NDArray[np.int64]  # for each row of the index, its position in the table
-    ids: pl.Series | None  # the table's id column
+    id_column: str | None
+    ids: pl.Series  # what each row of the table is called
     groups: NDArray[np.int64] | None
     blind: NDArray[np.bool_]
     left_out: dict[str, str]
     missing: dict[str, int]
     tuned: list[str]
     searched: LeftOut | None  # tuning's last search, if it covered every row
-
-    @property
-    def names(self) -> pl.Series:
-        """What each row of the table is called."""
-        return pl.Series(self.table.rows) if self.ids is None else self.ids
 
     def leave_out(self, model: Model, k: int, *, by_group: bool, rows: int | None) -> LeftOut:
         """At least `k` neighbours of the labelled rows, or of a sample of that many `rows`."""
@@ -62,7 +58,7 @@ class Origin:
     def position(self, id: object | None, number: int | None) -> int:
         """Where in the table a row is."""
         table = self.table
-        names = self.names if number is None else pl.Series(table.rows)
+        names = self.ids if number is None else pl.Series(table.rows)
         wanted = str(id if number is None else number).strip()
         found = (as_text(names) == as_text(pl.Series([wanted]))).arg_true()
         if len(found) == 1:
@@ -70,9 +66,11 @@ class Origin:
         if len(found):
             first, second = table.rows[found[:2].to_numpy()]
             problem = f"rows {first} and {second} are both {quote(wanted)}: give a unique --id"
-        elif names is self.ids:
+        elif number is None and self.id_column is not None:
             example = quote(names.drop_nulls().first())
-            problem = f"no row has {quote(wanted)} in {quote(names.name)}: give one like {example}"
+            problem = (
+                f"no row has {quote(wanted)} in {quote(self.id_column)}: give one like {example}"
+            )
         else:
             problem = (
                 f"there is no row {quote(wanted)}: give a row number from {table.rows[0]} to "
@@ -105,12 +103,12 @@ def fit(table: Table, request: Request, *, borrowed: bool) -> tuple[Model, Origi
     )
     fitted, tuned = tuning.tune(training, request.settings)
 
-    ids = roles.row_ids(table, id_column, found.left_out)
+    id_column, ids = roles.row_ids(table, id_column, found.left_out)
     model = Model(
         label=label,
         labels=labels,
         classes=classes,
-        ids=pl.Series(table.rows[labelled]) if ids is None else ids.gather(labelled),
+        ids=ids.gather(labelled),
         features=found.features,
         encoder=fitted.encoder,
         index=fitted.index,
@@ -124,7 +122,16 @@ def fit(table: Table, request: Request, *, borrowed: bool) -> tuple[Model, Origi
         table.note(f"{where} {model.blindness} (in all, {blind.sum():,} of the labelled rows)")
     left_out = {name: why for name, why in reserved.items() if name != label} | found.left_out
     return model, Origin(
-        table, labelled, ids, groups, blind, left_out, found.missing, tuned, fitted.searched
+        table,
+        labelled,
+        id_column,
+        ids,
+        groups,
+        blind,
+        left_out,
+        found.missing,
+        tuned,
+        fitted.searched,
     )
 
 
@@ -145,7 +152,7 @@ def _check_labels(table: Table, label: str, classes: int, rows: int, k: int | No
 
 
 def _groups(table: Table, column: str) -> NDArray[np.int64]:
-    names = as_text(table.frame[column])
+    names = as_text(unnamed(table.frame[column]))
     if names.has_nulls():
         where = table.where(int(names.is_null().arg_true()[0]), column)
         raise ValueError(f"{where} is blank: give every labelled row a group")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearkin.classify.vote import Votes
 from nearkin.files import Table
-from nearkin.files.cells import as_text, only
+from nearkin.files.cells import as_text, only, unnamed
 
 _ADDED = re.compile(r"(prediction|filled|vote_share|runner_up|tied|neighbors)(_\d+)?")
 _SHARE_DIGITS = 4
@@ -69,12 +69,14 @@ def beside(source: Any, table: Table, added: pl.DataFrame, fill: pl.Series | Non
         result = source.assign(**{column.name: _for_pandas(column, pandas) for column in columns})
         if fill is not None:
             place = table.frame.get_column_index(fill.name)
-            result.isetitem(place, _filled_in_pandas(source.iloc[:, place], fill))
+            result.isetitem(place, _filled_in_pandas(source.iloc[:, place], unnamed(fill)))
         return result
     frame = table.frame.hstack(columns)
     if fill is not None:
         place = frame.get_column_index(fill.name)
-        frame.replace_column(place, _filled(frame.to_series(place), fill))
+        frame.replace_column(
+            place, _filled(unnamed(frame.to_series(place)), unnamed(fill)).alias(fill.name)
+        )
     return frame
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearkin import files
 from nearkin.files import ColumnType, Table
-from nearkin.files.cells import as_text
+from nearkin.files.cells import as_text, unnamed
 from nearkin.files.errors import quote
 from nearkin.tables import results
 from nearkin.tables.encoding import Cells
@@ -66,7 +66,8 @@ def assign_roles(table: Table, labelled: NDArray[np.int64], wishes: Wishes) -> R
 
     usable: list[tuple[Feature, pl.Series]] = []
     runs: list[tuple[Feature, pl.Series]] = []
-    for name, (kind, everything) in typed.items():
+    for name, (kind, column) in typed.items():
+        everything = unnamed(column)
         values = everything if len(labelled) == len(table) else everything.gather(labelled)
         reason = _flatness(kind, values, wishes.as_given)
         if not reason and kind == TEXT and name not in forced:
@@ -116,7 +117,7 @@ def _unwanted(table: Table, wishes: Wishes, forced: set[str]) -> dict[str, str]:
     # pandas and R save their row names under an empty heading.
     first = table.frame.to_series()
     is_unnamed = table.header.get(first.name) == "" and first.name not in wishes.reserved
-    if is_unnamed and first.name not in forced and first.is_unique().all():
+    if is_unnamed and first.name not in forced and unnamed(first).is_unique().all():
         reasons.setdefault(first.name, "id")
     return reasons
 
@@ -176,11 +177,13 @@ def _feature(table: Table, name: str, kind: ColumnType, values: pl.Series) -> Fe
     return feature
 
 
-def row_ids(table: Table, given: str | None, left_out: Mapping[str, str]) -> pl.Series | None:
-    """The column that names the rows: the one given, or else the first id that is unique."""
+def row_ids(
+    table: Table, given: str | None, left_out: Mapping[str, str]
+) -> tuple[str | None, pl.Series]:
+    """The column that names the rows, given or the first id that is unique; else their numbers."""
     for name in [given] if given else [name for name, why in left_out.items() if why == "id"]:
-        cells = table.frame[name]
+        cells = unnamed(table.frame[name])
         ids = cells if cells.dtype.is_integer() and cells.dtype != pl.Int128 else as_text(cells)
         if given or (not ids.has_nulls() and ids.is_unique().all()):
-            return ids.rename(name)
-    return None
+            return name, ids
+    return None, pl.Series(table.rows)
