@@ -3,9 +3,11 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from typing import Any
 
+import nearkin
 from nearkin import files
 from nearkin.storage import container
 
@@ -15,19 +17,15 @@ VERSION = 1
 _MISMATCH = "it was cut short or altered after it was saved"
 
 # The only classes that a file can name. Each loads on demand, as some bring scikit-learn with them.
-_HOMES = {
-    "Index": "search.index",
-    "KNeighborsClassifier": "estimators",
-    "KNeighborsClassifierCV": "estimators",
-    "KNeighborsRegressor": "estimators",
-    "KNeighborsTransformer": "estimators",
-    "NearestNeighbors": "estimators",
-    "TableClassifier": "tables",
-}
-
-
-def _class_of(kind: str) -> Any:
-    return getattr(import_module(f"nearkin.{_HOMES[kind]}"), kind)
+KINDS = (
+    "Index",
+    "KNeighborsClassifier",
+    "KNeighborsClassifierCV",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "NearestNeighbors",
+    "TableClassifier",
+)
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -38,10 +36,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     from nearkin.storage.tree import Encoder
 
     kind = type(model).__name__
-    if kind not in _HOMES or type(model) is not _class_of(kind):
+    if kind not in KINDS or type(model) is not getattr(nearkin, kind):
         raise TypeError(
             f"cannot save a {type(model).__module__}.{kind}: "
-            f"the model comes first, and is one of nearkin's {', '.join(_HOMES)}"
+            f"the model comes first, and is one of nearkin's {', '.join(KINDS)}"
         )
     encoder = Encoder()
     state = encoder.encode(model if kind == "Index" else model._state())
@@ -55,15 +53,16 @@ def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> Any:
     The model lives in memory and no longer needs the file. With `memory_map`, dense rows stay on
     disk instead, and then the file must not be written to while the model is in use.
     """
-    from nearkin.storage.tree import Decoder
-
     name = os.fspath(path)
     with open(os.path.expanduser(path), "rb") as stream:
         if not container.has_signature(stream):
             raise _error(
                 f"{name} is not a nearkin model: make one with nearkin fit or nearkin.save"
             )
-        buffer, intact = container.read(stream, memory_map=memory_map)
+        with ThreadPoolExecutor(1) as beside:  # importing Numba takes as long as a large read
+            tree = beside.submit(import_module, "nearkin.storage.tree")
+            buffer, intact = container.read(stream, memory_map=memory_map)
+    decoder = tree.result().Decoder
 
     # A newer format may have another checksum, so the version is looked at first.
     with _as_damage(name, None if intact else _MISMATCH):
@@ -79,9 +78,9 @@ def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> Any:
         if not intact:
             raise ValueError(_MISMATCH)
         kind = document["kind"]
-        if version != VERSION or kind not in _HOMES:
+        if version != VERSION or kind not in KINDS:
             raise ValueError(f"there is no {kind!r} of version {version!r}")
-        model_class, state = _class_of(kind), Decoder(archive).decode(document["state"])
+        model_class, state = getattr(nearkin, kind), decoder(archive).decode(document["state"])
         if kind != "Index":
             return model_class._from_state(state)
         if type(state) is not model_class:

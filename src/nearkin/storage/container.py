@@ -24,7 +24,8 @@ _NAME_OFFSET = 30  # of a member's name within its header
 _ZIP64_FIELD_BYTES = 20
 _ALIGNMENT = 64
 _BLANK_CHECKSUM = b"0" * 32
-_BLOCK_BYTES = 1 << 20  # small enough to be hashed from cache right after it is read
+_BLOCK_BYTES = 1 << 20
+_READ_BYTES = 1 << 25  # large, as each read may have to wait for the GIL
 
 
 class Member(NamedTuple):
@@ -121,11 +122,12 @@ def read(stream: io.BufferedReader, *, memory_map: bool) -> tuple[NDArray[np.uin
     """Every byte of a file, and whether they match its checksum."""
     size = stream.seek(0, os.SEEK_END)
     buffer = np.memmap(stream, mode="r") if memory_map else np.empty(size, np.uint8)
+    step = _BLOCK_BYTES if memory_map else _READ_BYTES
     reused = np.empty(_BLOCK_BYTES, np.uint8)
     checksum, hashed = xxhash.xxh3_128(), size - len(_BLANK_CHECKSUM)
     stream.seek(0)
-    for start in range(0, hashed, _BLOCK_BYTES):
-        stop = min(start + _BLOCK_BYTES, hashed)
+    for start in range(0, hashed, step):
+        stop = min(start + step, hashed)
         block = reused[: stop - start] if memory_map else buffer[start:stop]
         checksum.update(block[: stream.readinto(block.data)].data)
     checksum.update(_BLANK_CHECKSUM)
