@@ -108,7 +108,7 @@ def test_shards_live_on_the_workers_until_the_index_is_dropped(client, monkeypat
     pytest.fail("the workers still hold the shards")
 
 
-def test_a_worker_killed_mid_search_changes_nothing(own_client, tmp_path):
+def test_a_worker_killed_mid_search_changes_nothing(own_client, tmp_path, monkeypatch):
     def die_in_a_search(marker):
         """Make this worker end without warning during its second search, unless another has."""
         search, calls = Index.search, []
@@ -128,6 +128,7 @@ def test_a_worker_killed_mid_search_changes_nothing(own_client, tmp_path):
 
     lazy, rows = made_on_workers(6)
     index, expected = ShardedIndex(lazy), oracle.search(rows, QUERIES, 8)
+    monkeypatch.setattr(sharded, "_BLOCK_BYTES", 2000)  # so that it holds queries and answers too
     workers = own_client.run(os.getpid).values()
     own_client.run(die_in_a_search, tmp_path / "died")
     assert_same(index.search(QUERIES, 8), expected)
