@@ -102,6 +102,12 @@ def test_plain_tables():
     assert graph.edges().rows() == [("b", "a")]
 
 
+def test_retyped_system_headers():
+    assert read({"a.csv": "Id: Id,Uuid: Uuid,_from\nx,7,y\n"}).nodes().rows() == [
+        ("x", 7, "a", "y")
+    ]
+
+
 def test_files_of_one_schema_are_joined():
     graph = read({"a.csv": "x,y\n1,\n", "b.csv": "_uuid,x,y\n1,2.5,7\n"}, schema="s")
     assert graph.nodes().rows() == [("2", 2, "s", 1, None), ("1", 1, "s", 2.5, 7)]

@@ -79,6 +79,12 @@ def test_labels_keep_their_type(labels):
         assert (type(found), found) == (type(labels[0]), labels[0])
 
 
+def test_labels_that_differ_in_case_stay_distinct():
+    graph = graph_of([[1, 0], [1, 0], [1, 1], [0, 1]], [None, "gold", "Gold", "GOLD"])
+    with pytest.warns(UserWarning, match="'GOLD' and 'Gold' look alike"):
+        assert graph.classify("v", "y", 3).row(0)[2:4] == ("gold", 1)
+
+
 def test_no_voters():
     graph = graph_of([[1, 0], [1, 1]], ["a", None])
     assert graph.knn("n0", "v", "y", 3) == (None, 0, [], 1)

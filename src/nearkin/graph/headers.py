@@ -73,6 +73,8 @@ def _field(column: str, is_own: bool) -> Field:
     match = _SUFFIXED.fullmatch(column)
     name, suffix, space = match.groups() if match else (column, "", None)
     roles = _SYSTEM_ROLES if is_own else _SYSTEM_ROLES | _EXPORT_ROLES
+    if name.lower() == suffix.lower() in ("id", "uuid") and suffix != "ID" and space is None:
+        return Field(column, name.lower())  # Ultipa's `_id:_id`, retyped without underscores
     if role := roles.get(name.lower()) or roles.get(suffix.lower()):
         return Field(column, role, space=space)
     # In lower case and after a name, as in `rdfs:label`, such a suffix is part of the name.

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearkin import files
 from nearkin.classify.vote import Weighting, vote, weigh
 from nearkin.graph import columns, features
 from nearkin.graph.columns import Numbers
@@ -87,6 +88,16 @@ def labelled(schema: Schema, label: str) -> NDArray[np.bool_]:
     return values.is_not_null().to_numpy()
 
 
+def _lookalikes(labels: pl.Series) -> list[str]:
+    if labels.dtype != pl.String:
+        return []
+    keys = files.fold_text(labels).fill_null("")
+    if not (shared := keys.is_duplicated()).any():
+        return []
+    first, second, *_ = labels.filter(keys == keys.filter(shared)[0])
+    return [f"the labels {first!r} and {second!r} look alike but count as different classes"]
+
+
 def warn(message: str) -> None:
     """A warning that points at the user's own line of code."""
     package, frame, level = str(Path(__file__).parents[1]), sys._getframe(), 1
@@ -127,6 +138,7 @@ class Voters:
 
         given = schema.column(settings.label).gather(rows)
         self.labels = given.unique().sort()
+        self._lookalikes = _lookalikes(self.labels)
         self.classes = self.labels.search_sorted(given, "left").to_numpy()
         if len(rows):
             in_order = np.array_equal(rows, np.arange(len(matrix)))
@@ -155,12 +167,12 @@ class Voters:
             raise ValueError(f"{self.fault(row)}, so it cannot be compared with other nodes")
 
     def faults(self, targets: Numbers) -> list[str]:
-        """What a user should know about the nodes that an election for `targets` passes over."""
+        """What a user should know about an election for `targets`, such as whom it passes over."""
         groups = {
             "left without a label": targets[~self.usable[targets]],
             "labelled but left out of the vote": self.unusable,
         }
-        return [
+        return self._lookalikes + [
             f"{len(rows):,} {'node was' if len(rows) == 1 else 'nodes were'} {fate} "
             f"({self.fault(rows[0])}{', and so on' if len(rows) > 1 else ''})"
             for fate, rows in groups.items()
