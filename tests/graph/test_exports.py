@@ -109,7 +109,8 @@ def test_retyped_system_headers():
 
 
 def test_files_of_one_schema_are_joined():
-    graph = read({"a.csv": "x,y\n1,\n", "b.csv": "_uuid,x,y\n1,2.5,7\n"}, schema="s")
+    with pytest.warns(UserWarning, match="1 of 1 nodes have no _id"):
+        graph = read({"a.csv": "x,y\n1,\n", "b.csv": "_uuid,x,y\n1,2.5,7\n"}, schema="s")
     assert graph.nodes().rows() == [("2", 2, "s", 1, None), ("1", 1, "s", 2.5, 7)]
 
 

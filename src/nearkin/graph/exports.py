@@ -93,6 +93,12 @@ def _nodes(sources: list[_Source], schema: str | None) -> tuple[Nodes, set[str]]
     """All the nodes, and the id spaces whose names had to be put before their ids."""
     fields = [source.field("id") for source in sources]
     ids = [source.text(field) for source, field in zip(sources, fields, strict=True)]
+    for source, given in zip(sources, ids, strict=True):
+        if given.has_nulls():
+            source.table.note(
+                f"{source.table.name}: {given.null_count():,} of {len(given):,} nodes have no _id, "
+                "so their _uuid stands in; --id, or id= in Python, names a column of ids"
+            )
     spaces = [field.space if field else None for field in fields]
     prefixed = _clashing(ids, spaces)
     ids = [_qualified(*each, prefixed) for each in zip(ids, spaces, strict=True)]

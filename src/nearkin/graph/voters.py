@@ -91,7 +91,7 @@ def labelled(schema: Schema, label: str) -> NDArray[np.bool_]:
 def _lookalikes(labels: pl.Series) -> list[str]:
     if labels.dtype != pl.String:
         return []
-    keys = files.fold_text(labels).fill_null("")
+    keys = files.fold_text(labels).fill_null("").str.strip_suffix(".")
     if not (shared := keys.is_duplicated()).any():
         return []
     first, second, *_ = labels.filter(keys == keys.filter(shared)[0])
