@@ -94,7 +94,7 @@ def test_audit_and_explain(nearkin):
     assert (first["row"], first["id"], first["suggested"]) == ("8", "wrong", "low")
     out = nearkin("explain train.csv --label kind --row wrong -k 3").out
     assert "Row wrong is labelled 'high'. Its neighbours vote for 'low'." in out
-    why = json.loads(nearkin("explain train.csv --label kind --row wrong -k 3 --json").out)
+    why = json.loads(nearkin("explain train.csv --label kind --row 8 -k 3 --json").out)
     assert [each["id"] for each in why["neighbors"]] == ["p", "t", "q"]
     assert why["neighbors"][0]["values"] == {"x": "1"}
 

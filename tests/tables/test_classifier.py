@@ -79,6 +79,7 @@ def test_fill_touches_only_blank_labels():
         pl.Series([3, None, 4], dtype=pl.UInt8),
         pl.Series([3.0, float("nan"), 4.0]),
         pl.Series([True, None, False]),
+        pl.Series([1, None, 2], dtype=pl.Date),
         pl.Series(["a", None, "b"], dtype=pl.Categorical),
         pl.Series(["a", None, "b"], dtype=pl.Enum(["b", "a"])),
     ],

@@ -45,7 +45,7 @@ def _run(arguments: list[str]) -> None:
         rich_markup_mode=None,  # importing Rich would take longer than all the rest of --help
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    for name in _COMMANDS:
+    for name in arguments[:1] if arguments and arguments[0] in _COMMANDS else _COMMANDS:
         app.command(name)(import_module(f"nearkin.cli.{name}").command)
     program = typer.main.get_command(app)
     with program.make_context("nearkin", arguments or ["--help"]) as context:

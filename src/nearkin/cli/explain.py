@@ -16,7 +16,7 @@ def command(
     data: Data,
     row: Annotated[
         str,
-        Option(metavar="ID", help="The row's id, or with no id column its number in the file."),
+        Option(metavar="ID", help="The row's id; or its number, unless the ids are numbers."),
     ],
     options: ModelOptions,
     as_json: AsJson = False,

@@ -1,3 +1,6 @@
+import sys
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -36,8 +39,6 @@ def command(
 
     The rows come back as they were, with prediction, vote_share, runner_up and tied added.
     """
-    from itertools import chain
-
     import polars as pl
 
     from nearkin import files
@@ -55,10 +56,8 @@ def command(
     repeat_arrays = not _is_array_file(new) or _is_array_file(output, ".parquet")
     said: set[str] = set()
     rows = blank = 0
-    with (
-        files.writer(output, like=first) as write,
-        terminal.progress("Predicting", None) as advance,
-    ):
+    with files.writer(output, like=first) as write, ExitStack() as bar:
+        advance = bar.enter_context(terminal.progress("Predicting", None))
         for batch in chain([first], batches):
             if advance:
                 advance(0, round((rows + len(batch)) / max(batch.progress, 1e-9)))
@@ -69,6 +68,8 @@ def command(
             blank += result.to_series(batch.frame.width).null_count()
             if not repeat_arrays:
                 result = pl.DataFrame([column for column in result if column.dtype != pl.Array])
+            if output is None and sys.stdout.isatty():
+                bar.close()  # the rows are about to take the screen
             write(result)
             say_notes(batch, said)
     terminal.say(f"Labelled {rows - blank:,} of {rows:,} rows" + terminal.destination(output))

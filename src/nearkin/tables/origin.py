@@ -58,8 +58,10 @@ class Origin:
     def position(self, id: object | None, number: int | None) -> int:
         """Where in the table a row is."""
         table = self.table
-        names = self.ids if number is None else pl.Series(table.rows)
         wanted = str(id if number is None else number).strip()
+        if wanted.isdecimal() and not self.ids.cast(pl.Float64, strict=False).count():
+            number = int(wanted)  # no id is a number, so this can only be a row's
+        names = self.ids if number is None else pl.Series(table.rows)
         found = (as_text(names) == as_text(pl.Series([wanted]))).arg_true()
         if len(found) == 1:
             return int(found[0])

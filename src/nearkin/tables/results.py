@@ -85,9 +85,11 @@ def _filled(cells: pl.Series, fill: pl.Series) -> pl.Series:
     if cells.dtype == pl.Null:
         return fill
     try:
-        converted = fill.cast(cells.dtype)
+        is_dated = cells.dtype.is_temporal() and fill.dtype == pl.String
+        dtype: Any = cells.dtype
+        converted = fill.str.strptime(dtype) if is_dated else fill.cast(dtype)
         fits = as_text(converted).equals(as_text(fill))
-    except pl.exceptions.PolarsError:
+    except (pl.exceptions.PolarsError, ValueError):
         fits = False
     if not fits:
         cells, converted = cells if cells.dtype == pl.String else as_text(cells), as_text(fill)

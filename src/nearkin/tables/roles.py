@@ -184,6 +184,6 @@ def row_ids(
     for name in [given] if given else [name for name, why in left_out.items() if why == "id"]:
         cells = unnamed(table.frame[name])
         ids = cells if cells.dtype.is_integer() and cells.dtype != pl.Int128 else as_text(cells)
-        if given or (not ids.has_nulls() and ids.is_unique().all()):
+        if given or (not cells.dtype.is_nested() and not ids.has_nulls() and ids.is_unique().all()):
             return name, ids
     return None, pl.Series(table.rows)
