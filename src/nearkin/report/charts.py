@@ -22,7 +22,14 @@ def score_against_k(evaluation: Evaluation) -> str:
     band = (mean - error).clip(0), (mean + error).clip(None, 1)
     axes.fill_between(sizes, *band, color=_BLUE, alpha=0.16, lw=0, label="± 1 standard error")
     axes.plot(sizes, mean, color=_BLUE)
-    axes.plot(sizes[sizes == k], mean[sizes == k], "o", color=_ORANGE, label=f"k = {k}, in use")
+    axes.plot(
+        sizes[sizes == k],
+        mean[sizes == k],
+        "o",
+        color=_ORANGE,
+        clip_on=False,
+        label=f"k = {k}, in use",
+    )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return _address(axes)
 
@@ -39,7 +46,7 @@ def accuracy_against_coverage(evaluation: Evaluation) -> str:
     marked.pop(-1, None)
     for place, (least, marker) in marked.items():
         name = f"--min-share {least}" if least else "every row"
-        axes.plot(covered[place], accuracy[place], marker, color=_ORANGE, label=name)
+        axes.plot(covered[place], accuracy[place], marker, color=_ORANGE, clip_on=False, label=name)
     axes.set_xlim(0, 1.03)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return _address(axes)
