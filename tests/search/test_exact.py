@@ -178,3 +178,16 @@ def test_unsorted_and_repeated_sparse_entries_add_up_and_stay_untouched():
     X = sparse.csr_array(([1.0, 2.0, 3.0, 0.0], [2, 0, 2, 1], [0, 3, 4]), (2, 3))
     assert_exact(nearkin.Index(X).search([1, 1, 1], 2), [[2, 0, 4], [0, 0, 0]], [1, 1, 1])
     assert X.indices.tolist() == [2, 0, 2, 1]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+@pytest.mark.parametrize("odd_value", [255, 256, -1, 7 + 1e-12, 2**32 + 7])
+def test_whole_numbers_are_stored_as_bytes_only_if_all_fit(dtype, odd_value):
+    X = np.random.default_rng(0).integers(256, size=(33_000, 64)).astype(dtype)
+    X[20_001, 3] = odd_value
+    index = nearkin.Index(X)
+    assert_exact(index.search(X[20_001] + 0.25, 2), X, X[20_001] + 0.25)
+    assert (index._store.snapshot().segments[0].data.dtype == np.uint8) == (
+        X[20_001, 3] in (7, 255)
+    )
+    np.testing.assert_array_equal(index.take([20_001]), X[[20_001]], strict=True)

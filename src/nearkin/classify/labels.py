@@ -49,6 +49,13 @@ def encode(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
 
     Where labels cannot be compared, numbers come first, then the rest by type name and text.
     """
+    if labels.dtype.kind in "biu" and labels.size and labels.min() >= 0 and labels.max() < 1 << 16:
+        small = labels.astype(np.intp, copy=False)
+        used = np.bincount(small.ravel()) > 0
+        return np.flatnonzero(used).astype(labels.dtype), (np.cumsum(used) - 1)[small]
+    if labels.dtype.kind in "US":  # looking labels up among a few beats sorting them all
+        ordered = np.unique(labels)
+        return ordered, np.searchsorted(ordered, labels)
     if labels.dtype != object:
         return np.unique(labels, return_inverse=True)
     distinct = list(dict.fromkeys(labels.flat))

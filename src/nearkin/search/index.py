@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.search import inputs
+from nearkin.search import inputs, narrowing
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found
@@ -43,10 +43,7 @@ class Index:
         strategy: str = "auto",
     ) -> None:
         self._configure(metric, p, n_jobs, strategy)
-        data = self._as_data(X, "X")
-        if not inputs.is_read_only_map(data):
-            data = inputs.private_copy(data, "X", pool.thread_count(n_jobs))
-        self._store = Store(data)
+        self._keep(X, "X", copy=True)
 
     @classmethod
     def _adopt(
@@ -55,12 +52,21 @@ class Index:
         """An index over `X` itself, for callers that will not change it while the index lives."""
         index = cls.__new__(cls)
         index._configure(metric, p, n_jobs, "auto")
-        data = index._as_data(X, name)
-        if not inputs.is_read_only_map(data):
-            data = inputs.readable(data)
-            inputs.check_all(data, name, pool.thread_count(n_jobs))
-        index._store = Store(data)
+        index._keep(X, name, copy=False)
         return index
+
+    def _keep(self, X: Any, name: str, *, copy: bool) -> None:
+        data, threads = self._as_data(X, name), pool.thread_count(self.n_jobs)
+        if inputs.is_read_only_map(data):
+            stored = data
+        elif (narrow := narrowing.as_bytes(data, threads)) is not None:
+            stored = narrow
+        elif copy:
+            stored = inputs.private_copy(data, name, threads)
+        else:
+            stored = inputs.readable(data)
+            inputs.check_all(stored, name, threads)
+        self._store = Store(stored, inputs.kernel_dtype(data.dtype))
 
     def _configure(self, metric: str, p: float, n_jobs: int | None, strategy: str) -> None:
         pool.check_jobs(n_jobs)
@@ -114,7 +120,7 @@ class Index:
         """Everything that makes up the index. `data` may be its own rows: do not write to it."""
         now = self._store.snapshot()
         return {
-            "data": concatenate([segment.data for segment in now.segments]),
+            "data": self._as_given(concatenate([segment.data for segment in now.segments])),
             "removed": np.empty(0, np.int64)
             if now.present is None
             else np.flatnonzero(~now.present),
@@ -130,9 +136,12 @@ class Index:
         self.remove(state["removed"])
 
     def take(self, rows: ArrayLike) -> Rows:
-        """A copy of the values of some rows, perhaps in a narrower type that holds them exactly."""
+        """A copy of the values of some rows."""
         now = self._store.snapshot()
-        return now.take(_row_numbers(rows, now.count))
+        return self._as_given(now.take(_row_numbers(rows, now.count)))
+
+    def _as_given(self, rows: Rows) -> Rows:
+        return rows.astype(self._store.dtype, copy=False)
 
     def search(
         self,

@@ -8,7 +8,7 @@ search holds a `Snapshot`, which no later change touches.
 import os
 import threading
 import weakref
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +48,8 @@ class Snapshot(NamedTuple):
 
 
 class Store:
-    def __init__(self, data: Rows) -> None:
+    def __init__(self, data: Rows, dtype: np.dtype[Any] | None = None) -> None:
+        self.dtype = data.dtype if dtype is None else dtype  # as given; segments may be narrower
         self.count, self.width = data.shape
         self.sparse = not isinstance(data, np.ndarray)
         first = MappedSegment(data) if is_read_only_map(data) else Segment(data, 0)
@@ -65,7 +66,7 @@ class Store:
         """Append rows that are already private and checked, and return the first one's number."""
         data = in_layout(data, sparse=self.sparse)
         with self._lock:
-            first_row = self.count
+            first_row, self.dtype = self.count, np.promote_types(self.dtype, data.dtype)
             self._waiting.append(data)
             self.count += data.shape[0]
             if len(self._waiting) == _MOST_WAITING:

@@ -177,7 +177,10 @@ def reproduces_known_results(name: str) -> bool:
 
 def supported() -> list[str]:
     """The lowerings that this CPU claims to run, best first."""
-    features = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+    _, cpu, listed = cpu_target.target_context.codegen().magic_tuple()
+    features = set(listed.split(","))
+    if cpu.startswith("apple-m"):  # they all have it, whether or not LLVM lists their features
+        features.add("+dotprod")
     return [name for name, each in LOWERINGS.items() if any(n <= features for n in each.needs)]
 
 

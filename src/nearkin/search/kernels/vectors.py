@@ -284,6 +284,21 @@ def bits(_: Any, mask: Any) -> Any:
     return types.int64(mask), emit
 
 
+@intrinsic
+def any_negative(_: Any, integers: Any) -> Any:
+    """Whether any lane's sign bit is set: cheaper than gathering a bit from each."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        half = integers.lanes // 2
+        folded = builder.or_(*(shuffle(builder, values[0], range(i, i + half)) for i in (0, half)))
+        signs = builder.bitcast(
+            builder.icmp_signed("<", folded, folded.type(None)), ir.IntType(half)
+        )
+        return builder.icmp_unsigned("!=", signs, signs.type(0))
+
+    return types.boolean(integers), emit
+
+
 def _bit_count(name: str, *flags: Any) -> Any:
     def operation(_: Any, integer: Any) -> Any:
         def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:

@@ -21,6 +21,7 @@ from nearkin.search.kernels.shortlist import Shortlists
 from nearkin.search.kernels.simd import ROWS
 from nearkin.search.kernels.vectors import (
     Vector,
+    any_negative,
     bits,
     convert,
     load,
@@ -126,9 +127,10 @@ def _group(codes: Codes, number: int) -> tuple[Pointer, Pointer]:
 
 
 @inline
-def _survives(squares: Vector, radii: Vector, margin: float) -> Vector:
+def _excess(squares: Vector, radii: Vector, margin: float) -> Vector:
+    """Negative where a row survives. The radii have enough to spare for the test to be strict."""
     limit = radii + margin
-    return squares <= limit * limit
+    return multiply_add(limit * -1, limit, squares)
 
 
 @inline
@@ -162,15 +164,16 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
             sixteen = _group(rows, block)
             a, b, c, d = tile(sixteen, four, starts, width)
             radii = load(sixteen[1], RADIUS * ROWS, ROWS)
-            near_a, near_b = _survives(a, radii, margins[0]), _survives(b, radii, margins[1])
-            near_c, near_d = _survives(c, radii, margins[2]), _survives(d, radii, margins[3])
-            if not bits(near_a | near_b | near_c | near_d):
+            w, x = _excess(a, radii, margins[0]), _excess(b, radii, margins[1])
+            y, z = _excess(c, radii, margins[2]), _excess(d, radii, margins[3])
+            signs = view(w, np.int32) | view(x, np.int32) | view(y, np.int32) | view(z, np.int32)
+            if not any_negative(signs):
                 continue
             store(squares, 0, a)
             store(squares, ROWS, b)
             store(squares, 2 * ROWS, c)
             store(squares, 3 * ROWS, d)
-            hits = bits(near_a) | bits(near_b) << 16 | bits(near_c) << 32 | bits(near_d) << 48
+            hits = bits(w < 0) | bits(x < 0) << 16 | bits(y < 0) << 32 | bits(z < 0) << 48
             while hits:
                 hit = lowest_bit(hits)
                 hits &= hits - 1
