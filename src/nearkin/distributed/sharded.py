@@ -24,7 +24,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin.distributed import is_dask, shard
 from nearkin.search import inputs
-from nearkin.search.index import Index, _check_enough
+from nearkin.search.index import Index
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.metrics import resolve
@@ -217,7 +217,7 @@ def map_neighbors(
         graph = _Graph(index._shards, queries)
         parts = index._parts(graph, k, mask)
     else:
-        _check_enough(k, len(index), None)
+        inputs.check_enough(k, len(index), None)
         graph = _Graph(queries)
         frozen = copy.copy(index)  # shares the rows, and misses any that are added or removed later
         frozen.n_jobs = 1
@@ -278,13 +278,8 @@ def _in_whole_rows(values: Any, name: str) -> da.Array:
 
 
 def _mask(where: ArrayLike | None, count: int, k: int) -> NDArray[np.bool_] | None:
-    mask = None if where is None else np.array(where)
-    if mask is not None and (mask.dtype != bool or mask.shape != (count,)):
-        raise ValueError(
-            f"where is {mask.dtype} with shape {mask.shape}: "
-            f"give a boolean mask with one entry for each of the {count} rows"
-        )
-    _check_enough(k, count if mask is None else int(np.count_nonzero(mask)), where)
+    mask = None if where is None else inputs.as_mask(where, count)
+    inputs.check_enough(k, count if mask is None else int(np.count_nonzero(mask)), where)
     return mask
 
 

@@ -158,7 +158,7 @@ class Index:
         """
         queries, k = self._as_queries(queries), inputs.check_count(k)
         question = self._question(self._store.snapshot(), where)
-        _check_enough(k, question.available, where)
+        inputs.check_enough(k, question.available, where)
         return _neighbors(question.nearest(queries, k, progress=progress))
 
     def search_self(
@@ -183,7 +183,7 @@ class Index:
             question.groups = codes = _group_codes(groups, now.count)
             candidates = codes if question.allowed is None else codes[question.allowed]
             left_out = int(np.bincount(candidates, minlength=now.count)[codes[own]].max(initial=0))
-        _check_enough(
+        inputs.check_enough(
             k, question.available - left_out, where, "itself" if groups is None else "its group"
         )
 
@@ -244,13 +244,8 @@ class Index:
     def _question(self, now: Snapshot, where: ArrayLike | None) -> Question:
         allowed = now.present
         if where is not None:
-            mask = np.asarray(where)
-            if mask.dtype != bool or mask.shape != (now.count,):
-                raise ValueError(
-                    f"where is {mask.dtype} with shape {mask.shape}: "
-                    f"give a boolean mask with one entry for each of the {now.count} rows"
-                )
-            allowed = np.ascontiguousarray(mask) if allowed is None else mask & allowed
+            mask = inputs.as_mask(where, now.count)
+            allowed = mask if allowed is None else mask & allowed
         threads = pool.thread_count(self.n_jobs)
         return Question(now, self._metric, self._strategy, threads, allowed)
 
@@ -259,15 +254,6 @@ def _neighbors(found: Found) -> Neighbors:
     if found.filled.size and found.filled.min() < found.rows.shape[1]:
         raise ValueError("a distance is too large for float64: rescale the data")
     return Neighbors(found.distances, found.rows)
-
-
-def _check_enough(k: int, available: int, where: Any, left_out: str = "") -> None:
-    if k > available:
-        which = " where the mask is true" if where is not None else ""
-        which += f" once a row leaves out {left_out}" if left_out else ""
-        raise ValueError(
-            f"k is {k} but there are only {available} rows{which}: lower k or give more rows"
-        )
 
 
 def _row_numbers(rows: ArrayLike, count: int) -> NDArray[np.int64]:

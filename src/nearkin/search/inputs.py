@@ -68,6 +68,8 @@ def _canonical_sparse(values: Any, name: str) -> Rows:
         raise TypeError(f"{name} holds {values.dtype} values: give real numbers")
     rows = sparse.csr_array(values.reshape(1, -1) if values.ndim == 1 else values, copy=True)
     rows.check_format()
+    if (np.diff(rows.indptr) < 0).any():  # SciPy skips this when there are no values
+        raise ValueError(f"{name} is a damaged sparse array, whose row starts go backwards")
     rows.sum_duplicates()
     check_values(rows, name)
     rows = rows.astype(
@@ -225,3 +227,23 @@ def check_width(rows: Rows, name: str, width: int) -> None:
             f"{name} has {rows.shape[1]} columns but the stored rows have {width}: "
             "give the same features in the same order"
         )
+
+
+def check_enough(k: int, available: int, where: Any, left_out: str = "") -> None:
+    if k > available:
+        which = " where the mask is true" if where is not None else ""
+        which += f" once a row leaves out {left_out}" if left_out else ""
+        raise ValueError(
+            f"k is {k} but there are only {available} rows{which}: lower k or give more rows"
+        )
+
+
+def as_mask(where: Any, count: int) -> NDArray[np.bool_]:
+    """A copy, so that the rows counted are the rows searched."""
+    mask = np.array(where)
+    if mask.dtype != bool or mask.shape != (count,):
+        raise ValueError(
+            f"where is {mask.dtype} with shape {mask.shape}: "
+            f"give a boolean mask with one entry for each of the {count} rows"
+        )
+    return mask
