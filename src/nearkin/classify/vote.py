@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.search.kernels.jit import kernel
+from nearkin.search.kernels.jit import inline, kernel, short_loops
 from nearkin.search.kernels.matrix import frozen
+from nearkin.search.kernels.memory import Pointer, at, reinterpret
 
 Weighting: TypeAlias = str | Callable[[NDArray[np.float64]], Any] | None
 
@@ -53,63 +54,54 @@ def weigh(
     return np.where(exact[:, :1], exact, inverse)  # exact matches take the whole vote
 
 
+@inline
+def _beats(totals: Pointer, labels: Pointer, lowest_wins: bool, later: int, earlier: int) -> bool:
+    wins_ties = lowest_wins & (labels[later] < labels[earlier])
+    return (totals[later] > totals[earlier]) | (wins_ties & (totals[later] == totals[earlier]))
+
+
 @kernel
 def _count(
     classes: NDArray[np.int64],
     weights: NDArray[np.float64],
+    k: int,
     sizes: NDArray[np.int64],
     lowest_wins: bool,
     scratch: NDArray[np.int64],
-    totals: NDArray[np.float64],
     votes: Votes,
 ) -> None:
     # Classes get places in order of first appearance, found through a small hash table, so the
     # cost does not grow with the number of classes.
-    k, slots = totals.size, scratch.shape[1]
+    short_loops()
+    slots = scratch.size >> 1
+    table, labels = at(scratch, 0), at(scratch, slots)
+    totals = reinterpret(at(labels, slots >> 1), np.float64)
     for query in range(classes.size // k):
         for slot in range(slots):
-            scratch[0, slot] = -1
-        places = counted = 0
-        whole = 0.0
+            table[slot] = -1
+        places, counted, whole = 0, query * k, 0.0
         for column in range(sizes.size):
-            while counted < sizes[column]:
-                label = classes[query * k + counted]
+            while counted < query * k + at(sizes, column)[0]:
+                label = at(classes, counted)[0]
                 slot = label & (slots - 1)
-                while scratch[0, slot] >= 0 and scratch[1, scratch[0, slot]] != label:
+                while table[slot] >= 0 and labels[table[slot]] != label:
                     slot = (slot + 1) & (slots - 1)
-                if scratch[0, slot] < 0:
-                    scratch[0, slot], scratch[1, places], totals[places] = places, label, 0.0
+                if table[slot] < 0:
+                    table[slot], labels[places], totals[places] = places, label, 0.0
                     places += 1
-                weight = weights[query * k + counted] if weights.size else 1.0
-                totals[scratch[0, slot]] += weight
-                whole += weight
-                counted += 1
-            first = second = -1
-            for place in range(places):
-                challenger = place
-                for rank in range(2):
-                    holder = second if rank else first
-                    if (
-                        holder < 0
-                        or totals[challenger] > totals[holder]
-                        or (
-                            totals[challenger] == totals[holder]
-                            and (
-                                scratch[1, challenger] < scratch[1, holder]
-                                if lowest_wins
-                                else challenger < holder
-                            )
-                        )
-                    ):
-                        first, second = (first, challenger) if rank else (challenger, second)
-                        challenger = holder
-                        if holder < 0:
-                            break
+                weight = at(weights, counted)[0] if weights.size else 1.0
+                totals[table[slot]] += weight
+                whole, counted = whole + weight, counted + 1
+            first, second = 0, -1
+            for place in range(1, places):
+                if _beats(totals, labels, lowest_wins, place, first):
+                    first, second = place, first
+                elif second < 0 or _beats(totals, labels, lowest_wins, place, second):
+                    second = place
             out = query * sizes.size + column
-            contested = second >= 0 and totals[second] > 0
-            votes.winner[out] = scratch[1, first]
-            votes.share[out] = totals[first] / whole if whole else 0.0
-            votes.runner_up[out] = scratch[1, second] if contested else -1
+            at(votes.winner, out)[0] = labels[first]
+            at(votes.share, out)[0] = totals[first] / whole if whole else 0.0
+            at(votes.runner_up, out)[0] = labels[second] if second >= 0 and totals[second] > 0 else -1
             votes.tied[out] = second >= 0 and totals[second] == totals[first]
 
 
@@ -125,7 +117,7 @@ def vote(
     member. Given `sizes`, ascending numbers of neighbours, each result has a column for each.
     """
     queries, k = classes.shape
-    steps = np.array([k] if sizes is None else sizes, np.int64)
+    steps = np.array((k,) if sizes is None else sizes, np.int64)
     if sizes is not None and (np.diff(steps, prepend=1, append=k) < 0).any():
         raise ValueError(f"sizes must ascend from 1 to at most {k}, but they are {sizes}")
     count = queries * len(steps)
@@ -135,10 +127,10 @@ def vote(
     _count(
         frozen(classes.astype(np.int64, copy=False)),
         _EQUAL_WEIGHTS if weights is None else frozen(weights.astype(np.float64, copy=False)),
+        k,
         steps,
         ties == "lowest",
-        np.empty((2, 2 << k.bit_length()), np.int64),
-        np.empty(k),
+        np.empty(4 << k.bit_length(), np.int64),
         votes,
     )
     if sizes is None:

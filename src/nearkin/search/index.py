@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.search import inputs, narrowing
+from nearkin.search import inputs, narrowing, single
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found
@@ -156,8 +156,14 @@ class Index:
         One point counts as one query. `progress` is called, from any thread, with the number of
         queries that have just been finished.
         """
+        now = self._store.snapshot()
+        unrestricted = where is None and now.present is None and len(now.segments) == 1
+        if unrestricted and progress is None and single.is_plain(queries, self._store.width):
+            lean = now.segments[0].single_scan(self._metric) if self._strategy == "auto" else None
+            if lean and (found := lean.search(queries, k)):
+                return found
         queries, k = self._as_queries(queries), inputs.check_count(k)
-        question = self._question(self._store.snapshot(), where)
+        question = self._question(now, where)
         inputs.check_enough(k, question.available, where)
         return _neighbors(question.nearest(queries, k, progress=progress))
 
@@ -251,7 +257,7 @@ class Index:
 
 
 def _neighbors(found: Found) -> Neighbors:
-    if found.filled.size and found.filled.min() < found.rows.shape[1]:
+    if np.count_nonzero(found.filled < found.rows.shape[1]):
         raise ValueError("a distance is too large for float64: rescale the data")
     return Neighbors(found.distances, found.rows)
 

@@ -161,7 +161,9 @@ def chunks(rows: Rows) -> list[slice]:
 
 def check_all(rows: Rows, name: str, threads: int, first_row: int = 0) -> None:
     """`check_values` in chunks, on several threads. Sparse rows are checked already."""
-    if isinstance(rows, np.ndarray):
+    if isinstance(rows, np.ndarray) and rows.size <= _CHUNK_VALUES:
+        check_values(rows, name, first_row)
+    elif isinstance(rows, np.ndarray):
         pool.run(
             lambda chunk: check_values(rows[chunk], name, first_row + chunk.start),
             chunks(rows),

@@ -143,7 +143,7 @@ def _sweep(
             _collect_rare(shared_job, index, terms, query, cursors, start, stop)
             continue
 
-        shortlist.begin(shared_job, lists, 0, query)
+        shortlist.begin(shared_job, lists, 0, query, False)
         relative = (terms.starts[query + 1] - terms.starts[query] + 16) * 2.0**-23
         shrink, own = np.float32(1 - relative), np.float32(terms.squares[query] * (1 - relative))
         limit = np.float32((reach[0] + terms.slack) ** 2)

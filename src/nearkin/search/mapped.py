@@ -17,6 +17,7 @@ from nearkin.search.metrics import Metric
 from nearkin.search.plan import Plan
 from nearkin.search.request import Request
 from nearkin.search.segment import Segment
+from nearkin.search.single import SingleScan
 
 BLOCK_BYTES = 1 << 26
 
@@ -34,6 +35,9 @@ class MappedSegment(Segment):
         if not self._checked:
             inputs.check_all(rows, "X", threads, block.start)
         return Segment(rows, block.start)
+
+    def single_scan(self, metric: Metric) -> SingleScan | None:
+        return self._only and self._only.single_scan(metric)
 
     def plan(
         self, metric: Metric, strategy: str, allowed: NDArray[np.bool_], k: int, queries: int

@@ -3,15 +3,27 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.search import inputs, scan
+from nearkin.search import inputs, scan, single
 from nearkin.search.index import Index
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
-from nearkin.search.metrics import resolve
+from nearkin.search.metrics import Metric
 from nearkin.search.request import NO_RULES, Request
 from nearkin.search.results import Neighbors, nothing_found
 
-_SHOW_BAD_VALUES = ("euclidean", "cosine", "manhattan")  # as a distance that is not finite
+
+def _unchecked(data: Rows, point: Rows, k: int, metric: Metric, n_jobs: int | None) -> Neighbors | None:
+    """For one point, checking the values would take as long as the scan. None if it is needed."""
+    if single.suits(data, metric) and isinstance(point, np.ndarray):
+        return single.SingleScan(inputs.readable(data), metric).search(point, k)
+    if inputs.check_count(k) > min(data.shape[0], scan.LARGEST_COLLECTED) or inputs.is_read_only_map(data):
+        return None
+    found, threads = nothing_found(np.array([np.inf]), k), pool.thread_count(n_jobs)
+    try:
+        scan.Scan().search(Request(inputs.readable(data), metric, point, NO_RULES, found, threads))
+    except scan.NotFiniteError:
+        return None
+    return Neighbors(found.distances, found.rows)
 
 
 def search_once(
@@ -26,25 +38,14 @@ def search_once(
     names: tuple[str, str] = ("X_train", "X_new"),
 ) -> Neighbors:
     """Search the results of `inputs.as_rows`, of equal width. Errors call them by `names`."""
-    if (
-        queries.shape[0] == 1
-        and where is None
-        and metric in _SHOW_BAD_VALUES
-        and inputs.check_count(k) <= min(data.shape[0], scan.LARGEST_COLLECTED)
-        and not inputs.is_read_only_map(data)
-    ):
-        # For one point, checking the values first would take as long as the search.
+    if queries.shape[0] == 1 and where is None and metric in single.SHOW_BAD_VALUES:
+        pool.check_jobs(n_jobs)
         for rows, name in zip((data, queries), names, strict=True):
             if rows.dtype.char not in "fd":
                 inputs.check_all(rows, name, 1)
-        pool.check_jobs(n_jobs)
-        found, threads = nothing_found(np.array([np.inf]), k), pool.thread_count(n_jobs)
-        request = Request(inputs.readable(data), resolve(metric), queries, NO_RULES, found, threads)
-        try:
-            scan.Scan().search(request)
-            return Neighbors(found.distances, found.rows)
-        except scan.NotFiniteError:
-            pass  # the checks below say where
+        found = _unchecked(data, queries, k, Metric(metric), n_jobs)
+        if found is not None:
+            return found
     index = Index._adopt(data, metric, p=p, n_jobs=n_jobs, name=names[0])
     inputs.check_all(queries, names[1], 1)
     return index.search(queries, k, where=where)

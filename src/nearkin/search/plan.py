@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search import embedding, inverted, scan, screen, tree
+from nearkin.search import embedding, inverted, scan, scouting, screen, tree
 from nearkin.search.inputs import Rows
 from nearkin.search.metrics import Metric
 from nearkin.search.request import NO_RULES, Members, Request
@@ -23,6 +23,7 @@ SMALLEST_BUILD = 400e-6  # no structure is planned and built in less
 _WIDEST_TREE, _ALWAYS_TREE = 64, 6
 _NARROWEST_PROJECTION = 96
 _TRIAL_ROWS, _TRIAL_QUERIES = 2048, 31
+_LEAF_ROWS = 22  # on average
 _MEMORY_SECONDS = 0.08e-9  # for each byte that comes from memory and not from cache
 _CACHE_BYTES = 1 << 21
 
@@ -85,7 +86,7 @@ class Planner:
         if "screen" in able:
             best = consider(self._screen(load))
         if "tree" in able and self._width <= _WIDEST_TREE:
-            worth_a_look = best.total(load) > 1.5 * self._tree_build_seconds + 2e-3
+            worth_a_look = best.total(load) > self._tree_build_seconds + 15 * self._trial_seconds
             if "tree" in built or worth_a_look or self._width <= _ALWAYS_TREE:
                 best = consider(self._tree(load))
         if "projection" in able and self._width >= _NARROWEST_PROJECTION:
@@ -115,13 +116,17 @@ class Planner:
     def _sweep_seconds(self, width: int, load: Workload, survivors: float) -> float:
         pairs = screen.pair_seconds(width) * max(4 / load.batch, 1)
         fetching = (width + 16) * _MEMORY_SECONDS / load.batch
-        listed = load.k * math.log(self._count / load.k + 1)
-        measuring = survivors * (load.k + listed / 4) * self._measure_seconds
-        return self._count * max(pairs, fetching) + listed * 30e-9 + measuring + 30e-6 / load.batch
+        scouted = load.k >= scouting.SMALLEST_K and load.batch >= scouting.FEWEST_QUERIES
+        listed = load.k * (3 if scouted else math.log(self._count / load.k + 1))
+        # The sample's second neighbour stands for a far larger k than is usually asked for.
+        unresolved = 0.06 * (survivors - 1) * math.sqrt(load.k * self._count)
+        measured = min(1.3 * listed * min(self._width / 96, 1) + load.k + unresolved, self._count)
+        measuring = listed * 40e-9 + measured * (60e-9 + self._measure_seconds)
+        return self._count * max(pairs, fetching) + measuring + 30e-6 / load.batch
 
     def _screen(self, load: Workload) -> Plan:
         building = SMALLEST_BUILD + self._count * (30e-9 + self._width * 0.7e-9)
-        return Plan("screen", building, self._sweep_seconds(self._width, load, 2))
+        return Plan("screen", building, self._sweep_seconds(self._width, load, 1.5))
 
     @property
     def _spectrum_seconds(self) -> float:
@@ -158,6 +163,10 @@ class Planner:
         levels = math.log2(self._count / 16 + 2)
         return SMALLEST_BUILD + self._count * (levels + 6) * (1.5e-9 + self._width * 0.25e-9)
 
+    @property
+    def _trial_seconds(self) -> float:
+        return 400e-6 + self._width * 15e-6
+
     @cached_property
     def _tree_share(self) -> float:
         """The share of leaves that a query visits in a tree over a sample."""
@@ -166,16 +175,17 @@ class Planner:
         found = nothing_found(np.full(len(probes), np.inf), 2)
         trial = tree.Tree(self._data, sample, self._metric, 1)
         leaves = trial.search(Request(self._data, self._metric, probes, NO_RULES, found, 1))
-        return leaves / max(len(probes), 1) / (len(sample) / 22)
+        return leaves / max(len(probes), 1) / (len(sample) / _LEAF_ROWS)
 
     def _tree(self, load: Workload) -> Plan:
-        # Scaled to neighbours a row, the sample is a smaller data set. Visited leaves grow as a
-        # power of the size, which is near 0 where few are visited and near 1 where most are.
-        share = 0.02 * self._width if self._width <= _ALWAYS_TREE else min(self._tree_share, 1)
-        size = self._count / min(self._count, _TRIAL_ROWS) * 2 / (load.k + 1)
-        growth = size ** (0.75 * share**0.8) if size > 1 else 1
-        leaves = min(share * _TRIAL_ROWS / 22 * growth + load.k / 8, self._count / 22 + 1)
-        leaf_seconds = 25e-9 + self._width * (2e-9 if self._data.nbytes <= _CACHE_BYTES else 4e-9)
-        listing = load.k * (40e-9 + 1.5 * self._measure_seconds)
-        searching = leaves * leaf_seconds + listing + 40e-6 / load.batch
-        return Plan("tree", self._tree_build_seconds, searching)
+        # Visited leaves grow as a power of the row count, from near 0 where the sample's tree
+        # prunes well to over a half where it hardly does.
+        few = self._width <= _ALWAYS_TREE
+        share = 0.004 * self._width**2 if few else min(self._tree_share, 1)
+        sample = min(self._count, _TRIAL_ROWS)
+        growth = (self._count / sample) ** (0.6 * share**0.9) * (load.k / 2) ** 0.55
+        leaves = min(share * sample / _LEAF_ROWS * growth + 1, self._count / _LEAF_ROWS + 1)
+        cached = self._count * (self._width + 2) * 4 <= 4 * _CACHE_BYTES
+        leaf_seconds = (30e-9 + self._width * 3.5e-9) * (1 if cached else 2.3)
+        listing = load.k * (50e-9 + 1.2 * self._measure_seconds)
+        return Plan("tree", self._tree_build_seconds, leaves * leaf_seconds + listing + 40e-6 / load.batch)

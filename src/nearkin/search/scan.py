@@ -7,8 +7,9 @@ from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import BATCH, Job, collect
 from nearkin.search.kernels.distance import measure
-from nearkin.search.kernels.jit import kernel
-from nearkin.search.kernels.memory import at, share, stack
+from nearkin.search.kernels.jit import inline, kernel, short_loops
+from nearkin.search.kernels.memory import Pointer, at, share, stack
+from nearkin.search.kernels.vectors import lane_numbers, store
 from nearkin.search.metrics import Metric
 from nearkin.search.request import NO_INTEGERS, Members, Request, join
 from nearkin.search.results import nothing_found
@@ -21,17 +22,24 @@ class NotFiniteError(ValueError):
     """A distance came out as NaN or infinity."""
 
 
-@kernel
-def _scan(job: Job, members: Members, start: int, stop: int) -> bool:
-    shared, rows, finite = share(job), stack(np.int32, BATCH), True
+@inline
+def scan_rows(job: Pointer, members: Members, start: int, stop: int) -> bool:
+    """Offer every query the members from `start` to `stop`; with no members, those rows."""
+    short_loops()
+    rows, finite = stack(np.int32, BATCH), True
     while start < stop:  # rows outermost, so that a batch stays in cache for all the queries
         count = min(BATCH, stop - start)
-        for i in range(count):
-            rows[i] = at(members, start)[i] if members.size else start + i
-        for query in range(job.found.limits.size):
-            finite &= collect(shared, query, rows, count)
+        store(rows, 0, lane_numbers(BATCH) + start)
+        batch = at(members, start) if members.size else rows
+        for query in range(job[0].found.limits.size):
+            finite &= collect(job, query, batch, count)
         start += count
     return finite
+
+
+@kernel
+def _scan(job: Job, members: Members, start: int, stop: int) -> bool:
+    return scan_rows(share(job), members, start, stop)
 
 
 def row_seconds(data: Rows, metric: Metric) -> float:

@@ -5,11 +5,13 @@ once; that wastes a little time, where a lock would stall every search behind a 
 """
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.search import scan, twins
+from nearkin.search import scan, scouting, single, twins
+from nearkin.search.embedding import sample_of
 from nearkin.search.inputs import Rows
 from nearkin.search.inverted import Inverted
 from nearkin.search.metrics import Metric
@@ -30,6 +32,7 @@ class Selection:
         self._planner = Planner(data, members, metric)
         self._built: dict[str, tuple[Structure, NDArray[np.int32] | None]] = {}
         self._last: tuple[object, Plan] | None = None
+        self._scout: Selection | None = None
 
     def plan(self, load: Workload, strategy: str) -> Plan:
         key = (load.k, load.queries.bit_length(), load.batch.bit_length(), len(self._built))
@@ -44,6 +47,19 @@ class Selection:
             return
         if plan.strategy not in self._built:
             self._built[plan.strategy] = self._build(plan, request.threads)
+        if plan.strategy != "tree" and scouting.pays(request, len(self.members)):
+            if self._scout is None:
+                sample = sample_of(self.members, len(self.members) // scouting.STRIDE)
+                self._scout = Selection(self._data, sample, self._metric)
+            scouting.search(request, self._scout.search_unplanned, partial(self._search_built, plan))
+        else:
+            self._search_built(plan, request)
+
+    def search_unplanned(self, request: Request) -> None:
+        count = request.queries.shape[0]
+        self.search(self.plan(Workload(request.k, max(count, request.coming), count), "auto"), request)
+
+    def _search_built(self, plan: Plan, request: Request) -> None:
         structure, next_twin = self._built[plan.strategy]
         if next_twin is not None:
             request = dataclasses.replace(
@@ -68,8 +84,14 @@ class Segment:
         self.data, self.first_row = data, first_row
         self.span = slice(first_row, first_row + data.shape[0])
         self._asked = 0
+        self._single: single.SingleScan | None = None
         self._whole: Selection | None = None
         self._masked: tuple[NDArray[np.bool_], Selection] | None = None  # the latest selective mask
+
+    def single_scan(self, metric: Metric) -> single.SingleScan | None:
+        if self._single is None and single.suits(self.data, metric):
+            self._single = single.SingleScan(self.data, metric)
+        return self._single
 
     def plan(
         self, metric: Metric, strategy: str, allowed: NDArray[np.bool_], k: int, queries: int

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.kernels.distance import Pairing, measure
-from nearkin.search.kernels.jit import inline, routine
+from nearkin.search.kernels.jit import inline, routine, short_loops
 from nearkin.search.kernels.memory import Pointer, at, stack
-from nearkin.search.kernels.vectors import bits, count_bits, load, splat, store
+from nearkin.search.kernels.vectors import bits, count_bits, load, lowest_bit, splat, store
 
 BATCH = 64  # the most rows that one call to `collect` takes
-_RANK_LANES = 8
-_PADDED_BATCH = BATCH + _RANK_LANES
+_LANES = 8
+_PADDED_BATCH = BATCH + _LANES
 
 
 class Found(NamedTuple):
@@ -55,16 +55,20 @@ def admits(rules: Rules, query: int, row: int) -> bool:
 @routine
 def _merge(job: Pointer, query: int, distances: Pointer, rows: Pointer, count: int) -> None:
     """Sort a batch by counting what precedes each entry, which never mispredicts, and merge it."""
+    short_loops()
     found = job[0].found
     k = found.distances.shape[1]
     sorted_distances, sorted_rows = stack(np.float64, BATCH), stack(np.int64, BATCH)
-    store(distances, count, splat(math.nan, _RANK_LANES))
+    store(distances, count, splat(math.nan, _LANES))
+    in_order = True
+    for i in range(1, count):
+        in_order &= distances[i - 1] < distances[i]
     for i in range(count):
-        rank = j = 0
+        rank, j = (i, count) if in_order else (0, 0)
         while j < count:
-            others, earlier = load(distances, j, _RANK_LANES), load(rows, j, _RANK_LANES) < rows[i]
+            others, earlier = load(distances, j, _LANES), load(rows, j, _LANES) < rows[i]
             rank += count_bits(bits((others < distances[i]) | ((others <= distances[i]) & earlier)))
-            j += _RANK_LANES
+            j += _LANES
         sorted_distances[rank] = distances[i]
         sorted_rows[rank] = rows[i] + job[0].rules.first_row
 
@@ -90,6 +94,7 @@ def _merge(job: Pointer, query: int, distances: Pointer, rows: Pointer, count: i
 @routine
 def collect(job: Pointer, query: int, rows: Pointer, count: int) -> bool:
     """Offer up to `BATCH` rows to a query. False if a distance was not finite."""
+    short_loops()
     rules, found = job[0].rules, job[0].found
     k = found.distances.shape[1]
     distances = stack(np.float64, BATCH)
@@ -98,9 +103,14 @@ def collect(job: Pointer, query: int, rows: Pointer, count: int) -> bool:
 
     limit = at(found.limits, query)
     plain = rules.allowed.size + rules.groups.size + rules.next_twin.size == 0
-    finite, kept = True, 0
-    for i in range(count):
-        distance, row = distances[i], rows[i]
+    beyond = i = 0
+    while i < count:
+        some = load(distances, i, _LANES)
+        beyond, i = beyond | bits((some > limit[0]) & (some < math.inf)) << i, i + _LANES
+    finite, kept, left = True, 0, ~beyond & ((2 << (count - 1)) - 1) if count else 0
+    while left:
+        i, left = lowest_bit(left), left & (left - 1)
+        distance, row = distances[i], rows[i] + 0
         finite &= distance < math.inf
         if plain:
             near[kept], near_rows[kept] = distance, row

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numba import types
 
-from nearkin.search.kernels.jit import callback, inline, variant
+from nearkin.search.kernels.jit import callback, inline, short_loops, variant
 from nearkin.search.kernels.matrix import LANES, Matrix, reader
 from nearkin.search.kernels.memory import CACHE_LINE, Pointer, at, caller_of, prefetch, reinterpret
 from nearkin.search.kernels.vectors import (
@@ -52,6 +52,7 @@ def _dense_folding(dtype: np.dtype[Any]) -> Folding:
     def folding(step: Compiled) -> Compiled:
         @inline
         def fold(lanes: Any, row: Row, query: Row, setting: Any) -> Any:
+            short_loops()
             whole = row.length & -LANES
             column = 0
             while column < whole:
@@ -118,6 +119,7 @@ def _norm(folding: Folding, power: Compiled, root: Compiled) -> Compiled:
     chebyshev = inline(_chebyshev(folding))
 
     def distance(row: Row, query: Row, width: int, p: float) -> float:
+        short_loops()
         powers = total(fold(splat(0.0, LANES), row, query, (1.0, p)))
         if powers < _TINY_SUM or powers == math.inf:
             unit = chebyshev(row, query, width, p)
@@ -147,6 +149,7 @@ def _cosine(folding: Folding) -> Compiled:
     )
 
     def distance(row: Row, query: Row, width: int, p: float) -> float:
+        short_loops()
         zero = splat(0.0, LANES)
         sums = fold((zero, zero, zero), row, query, (1.0, 1.0))
         dot, aa, bb = total(sums[0]), total(sums[1]), total(sums[2])
@@ -218,13 +221,15 @@ def measurer(metric: str, dtype: np.dtype[Any], sparse: bool) -> Any:
         count: int,
         distances: Pointer,
     ) -> int:
+        short_loops()
         query = Row(query_values, query_columns, query_length)
-        ahead = 0
+        # Only scattered rows are fetched ahead: the CPU foresees a run by itself.
+        ahead = count if not count or rows[count - 1] - rows[0] == count - 1 else 0
         for i in range(count):
             start, length = rows[i] * width, width
             if sparse:
                 start, length = starts[rows[i]], starts[rows[i] + 1] - starts[rows[i]]
-            elif rows[count - 1] - rows[0] != count - 1:  # the CPU foresees a run by itself
+            else:
                 row_bytes = min(width * itemsize, _PREFETCH_BYTES)
                 while ahead < count and (ahead - i) * row_bytes <= _PREFETCH_BYTES:
                     byte = 0

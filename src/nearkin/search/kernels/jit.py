@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core.ccallback import CFunc
 from numba.core.sigutils import normalize_signature
+from numba.extending import intrinsic
 
 from nearkin.search.kernels.cache import cache_for
 
@@ -24,6 +25,17 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     compiled._cache = cache_for(function)
     return compiled
+
+
+@intrinsic
+def short_loops(_: Any) -> Any:
+    """Say that this function's loops are short: unrolling them would slow it and its compilation."""
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        builder.function.attributes.add("optsize")
+        return context.get_dummy_value()
+
+    return numba.none(), emit
 
 
 def variant(name: str) -> Callable[[Function], Function]:

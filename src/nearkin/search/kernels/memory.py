@@ -57,6 +57,20 @@ def stack(_: Any, dtype: Any, count: Any) -> Any:
 
 
 @intrinsic
+def viewed(_: Any, pointer: Any, count: Any, like: Any) -> Any:
+    """A 1-D array over `count` elements: of the same type as `like`, or writable if that is None."""
+    kind = types.Array(pointer.dtype, 1, "C") if like == types.none else like
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        array = context.make_array(kind)(context, builder)
+        size = context.get_constant(types.intp, pointer.dtype.bitwidth // 8)
+        context.populate_array(array, data=arguments[0], shape=[arguments[1]], strides=[size], itemsize=size, meminfo=None)
+        return array._getvalue()
+
+    return kind(pointer, types.intp, like), emit
+
+
+@intrinsic
 def share(_: Any, value: Any) -> Any:
     """A pointer to a copy of a named tuple, which is far cheaper to pass on than its fields."""
 

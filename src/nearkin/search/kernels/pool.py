@@ -51,6 +51,10 @@ def slices(count: int, size: int) -> list[slice]:
 def run(work: Callable[[Task], object], tasks: Iterable[Task], threads: int) -> None:
     """Do every task, in any order. After an error no more are started, and it is raised here."""
     waiting = deque(tasks)
+    if threads == 1 or len(waiting) == 1:
+        for task in waiting:
+            work(task)
+        return
 
     def drain() -> None:
         try:

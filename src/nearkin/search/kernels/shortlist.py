@@ -15,14 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.kernels.collector import BATCH, admits, collect
-from nearkin.search.kernels.jit import inline, routine
+from nearkin.search.kernels.jit import inline, routine, short_loops
 from nearkin.search.kernels.memory import Pointer, at, reinterpret, stack
 from nearkin.search.kernels.vectors import (
     bits,
     bits_float,
     count_bits,
     float_bits,
+    insert_sorted,
     keep,
+    lane_numbers,
     largest,
     load,
     maximum,
@@ -36,7 +38,8 @@ _LANES = 16
 _HEADROOM = 64  # rows that a filter may add between looks at `is_due`, and padding after them
 _NOT_A_KEY = 2**31 - 1
 
-_COUNT, _DUE, _CHECKED, _MEASURED = range(4)
+_COUNTERS = 5
+_COUNT, _DUE, _CHECKED, _MEASURED, _TIGHTENING = range(_COUNTERS)
 
 
 class Units(NamedTuple):
@@ -51,16 +54,18 @@ class Shortlists(NamedTuple):
     """One list for each of several slots, and a slot serves one query at a time."""
 
     entries: NDArray[np.float32]  # (slot, lower / upper / row, capacity)
-    counters: NDArray[np.int32]  # (slot, 4)
+    counters: NDArray[np.int32]
     reaches: NDArray[np.float32]
+    tops: NDArray[np.int32]  # (slot, lane): for small k, the least upper bounds in order
     units: Units
 
 
-def shortlists(slots: int, k: int, units: Units, capacity: int = 512) -> Shortlists:
+def shortlists(slots: int, k: int, units: Units, capacity: int = 1536) -> Shortlists:
     return Shortlists(
         np.empty((slots, 3, capacity + 8 * k + _LANES), np.float32),
-        np.empty((slots, 4), np.int32),
+        np.empty((slots, _COUNTERS), np.int32),
         np.empty(slots, np.float32),
+        np.empty((slots, _LANES), np.int32),
         units,
     )
 
@@ -79,36 +84,57 @@ def _exact_reach(job: Pointer, units: Units, query: int) -> np.float32:
 
 
 @inline
-def begin(job: Pointer, lists: Shortlists, slot: int, query: int) -> None:
-    counters = at(lists.counters, 4 * slot)
+def begin(job: Pointer, lists: Shortlists, slot: int, query: int, tightening: bool) -> None:
+    """`tightening` promises a call to `tighten` for each row added, so settling can be rare."""
+    counters, k = at(lists.counters, _COUNTERS * slot), job[0].found.rows.shape[1]
+    unset = splat(np.int32(_NOT_A_KEY), _LANES)
+    store(lists.tops, slot * _LANES, keep(unset, lane_numbers(_LANES) > _LANES - k - 1, 0))
+    counters[_TIGHTENING] = tightening
     counters[_COUNT] = counters[_CHECKED] = counters[_MEASURED] = 0
-    counters[_DUE] = job[0].found.rows.shape[1]
+    counters[_DUE] = 3 * k + 16 if tightening else k
     at(lists.reaches, slot)[0] = _exact_reach(job, lists.units, query)
 
 
 @inline
 def add(lists: Shortlists, slot: int, lower: float, upper: float, row: int) -> None:
     lowers, uppers, rows = _columns(lists, slot)
-    counters = at(lists.counters, 4 * slot)
+    counters = at(lists.counters, _COUNTERS * slot)
     count = counters[_COUNT]
     lowers[count], uppers[count], rows[count] = lower, upper, row
     counters[_COUNT] = count + 1
 
 
 @inline
+def can_tighten(job: Pointer) -> bool:
+    """Whether k fits one vector and every row is admitted, as `tighten` needs."""
+    rules = job[0].rules
+    return job[0].found.rows.shape[1] <= _LANES and not rules.allowed.size + rules.groups.size
+
+
+@inline
+def tighten(lists: Shortlists, slot: int, upper: np.float32) -> None:
+    """Bring the reach in to the k-th least upper bound at once, far more cheaply than `settle`."""
+    tops, reach = at(lists.tops, slot * _LANES), at(lists.reaches, slot)
+    store(tops, 0, insert_sorted(load(tops, 0, _LANES), float_bits(upper)))
+    bound = bits_float(tops[_LANES - 1])
+    reach[0] = bound if (bound < lists.units.trusted) & (bound < reach[0]) else reach[0]
+
+
+@inline
 def is_due(lists: Shortlists, slot: int) -> bool:
     """Whether `settle` must run before more rows are added."""
-    counters = at(lists.counters, 4 * slot)
+    counters = at(lists.counters, _COUNTERS * slot)
     return counters[_COUNT] >= counters[_DUE]
 
 
 @inline
 def measured(lists: Shortlists, slot: int) -> int:
-    return at(lists.counters, 4 * slot)[_MEASURED]
+    return at(lists.counters, _COUNTERS * slot)[_MEASURED]
 
 
 @inline
 def _count_up_to(keys: Pointer, count: int, ceiling: int) -> int:
+    short_loops()
     below = i = 0
     while i < count:
         below += count_bits(bits(load(keys, i, _LANES) <= ceiling))
@@ -122,6 +148,7 @@ def _near_kth(values: Pointer, count: int, k: int, ceiling: np.float32) -> np.fl
 
     Bisects on their bits: counting is vector work with no branch to mispredict.
     """
+    short_loops()
     keys = reinterpret(values, np.int32)
     store(keys, count, splat(np.int32(_NOT_A_KEY), _LANES))
     top = float_bits(ceiling)
@@ -144,9 +171,10 @@ def _near_kth(values: Pointer, count: int, k: int, ceiling: np.float32) -> np.fl
 @routine
 def _sift(job: Pointer, shared: Pointer, slot: int, query: int, ceiling: np.float32) -> None:
     """Measure the rows in reach whose bounds are centred within `ceiling`."""
+    short_loops()
     lists = shared[0]
     lowers, uppers, rows = _columns(lists, slot)
-    counters, reach = at(lists.counters, 4 * slot), at(lists.reaches, slot)
+    counters, reach = at(lists.counters, _COUNTERS * slot), at(lists.reaches, slot)
     batch, batched, kept, count = stack(np.int32, BATCH), 0, 0, counters[_COUNT]
     for i in range(count):
         lower, upper, row = lowers[i], uppers[i], rows[i]
@@ -164,9 +192,10 @@ def _sift(job: Pointer, shared: Pointer, slot: int, query: int, ceiling: np.floa
 @routine
 def settle(job: Pointer, shared: Pointer, slot: int, query: int, final: bool) -> None:
     """Tighten the reach and thin the list. The final call measures whatever is left."""
+    short_loops()
     lists, rules, k = shared[0], job[0].rules, job[0].found.rows.shape[1]
     lowers, uppers, rows = _columns(lists, slot)
-    counters, reach = at(lists.counters, 4 * slot), at(lists.reaches, slot)
+    counters, reach = at(lists.counters, _COUNTERS * slot), at(lists.reaches, slot)
     count = counters[_COUNT]
     if rules.allowed.size + rules.groups.size:
         for i in range(counters[_CHECKED], count):
@@ -175,9 +204,9 @@ def settle(job: Pointer, shared: Pointer, slot: int, query: int, final: bool) ->
                 if not rules.next_twin.size or at(rules.next_twin, rows[i])[0] < 0:
                     lowers[i] = math.nan  # in nobody's reach
 
-    bound = _near_kth(uppers, count, k, reach[0])
-    if bound < lists.units.trusted:
-        reach[0] = bound
+    if not counters[_TIGHTENING]:
+        bound = _near_kth(uppers, count, k, reach[0])
+        reach[0] = bound if bound < lists.units.trusted else reach[0]
     kept, limit = 0, reach[0]
     for i in range(count):
         lower = lowers[i]
@@ -191,4 +220,4 @@ def settle(job: Pointer, shared: Pointer, slot: int, query: int, final: bool) ->
     if final or counters[_COUNT] > room - (room >> 2):
         _sift(job, shared, slot, query, np.float32(math.inf))
     counters[_CHECKED] = count = counters[_COUNT]
-    counters[_DUE] = min(count + (count >> 2) + k + 4, room)
+    counters[_DUE] = min(count + (count >> 2) + (3 * k + 16 if counters[_TIGHTENING] else k + 4), room)

@@ -275,6 +275,18 @@ def keep(_: Any, vector: Any, mask: Any, other: Any) -> Any:
 
 
 @intrinsic
+def insert_sorted(_: Any, ascending: Any, value: Any) -> Any:
+    """Ascending non-negative integers with one more in its place, and without the largest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        old, new = _operands(context, builder, signature, values)
+        shifted = shuffle(builder, old, [ascending.lanes, *range(ascending.lanes - 1)], old.type(None))
+        return _choice("<")(builder, False, old, _choice(">")(builder, False, shifted, new))
+
+    return ascending(ascending, value), emit
+
+
+@intrinsic
 def bits(_: Any, mask: Any) -> Any:
     """A comparison's lanes as the bits of an integer, lane 0 lowest."""
 

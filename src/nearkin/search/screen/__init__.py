@@ -27,7 +27,7 @@ _SHORTLIST_PLACES = 1 << 16
 
 def pair_seconds(width: int) -> float:
     """About how long one core takes to compare one row's codes with one query's, in a batch."""
-    return 0.12e-9 + width * 7e-12
+    return 0.2e-9 + width * 7e-12
 
 
 class Screen:

@@ -35,7 +35,7 @@ from nearkin.search.request import Members
 from nearkin.search.screen.codes import QUERIES, RADIUS, REMAINDER, SCALE, SPAN, SQUARE, Codes
 
 _PANEL_BYTES = 20_000  # of rows, which stay in the first-level cache while the queries pass
-_HOPELESS = 5  # once 1 row in this many has been measured, measuring them all is quicker
+_HOPELESS = 4  # once 1 row in this many has been measured, measuring them all is quicker
 
 
 def _dot_tile(lowering: str) -> Callable[..., Any]:
@@ -158,6 +158,7 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
         lists, first, four = shared_lists[0], group * QUERIES, _group(queries, group)
         starts = at(queries.starts, group * queries.starts.shape[1] * QUERIES)
         reaches, query_radii = at(lists.reaches, first), at(four[1], RADIUS * QUERIES)
+        tightening = shortlist.can_tighten(job)
         margins, squares = stack(np.float32, QUERIES), stack(np.float32, 64)
         store(margins, 0, load(reaches, 0, QUERIES) + load(query_radii, 0, QUERIES))
         for block in range(start >> 4, (stop + ROWS - 1) >> 4):
@@ -184,9 +185,11 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
                 lower, upper = math.sqrt(least) - radius, math.sqrt(least - cross - cross) + radius
                 query = first + which
                 shortlist.add(lists, query, lower, upper, at(members, block * ROWS)[lane])
+                if tightening:
+                    shortlist.tighten(lists, query, upper)
                 if shortlist.is_due(lists, query):
                     shortlist.settle(job, shared_lists, query, query, False)
-                    margins[which] = reaches[which] + query_radii[which]
+                margins[which] = reaches[which] + query_radii[which]
 
     @kernel
     @variant(name)
@@ -207,7 +210,7 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
         for query in range(lists.reaches.size):
             reaches[query] = math.nan
             if query < count:
-                shortlist.begin(shared_job, lists, query, query)
+                shortlist.begin(shared_job, lists, query, query, shortlist.can_tighten(shared_job))
 
         size = ROWS * (_PANEL_BYTES // (ROWS * (width + 16)) + 1) * (8 if count <= QUERIES else 1)
         panels = (stop - start + size - 1) // size
@@ -215,7 +218,7 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
         for visited in range(panels):
             low = start + panel * size
             high, panel = min(low + size, stop), (panel + step) % panels
-            patience = 16 * k + 256 + visited * size // _HOPELESS
+            patience = 16 * k + 256 + (visited * size + (stop - start) // 8) // _HOPELESS
             for group in range(queries.words.shape[0]):
                 screened = False
                 for query in range(group * QUERIES, min(group * QUERIES + QUERIES, count)):

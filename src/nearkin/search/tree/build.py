@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.kernels import pool
-from nearkin.search.kernels.jit import inline, kernel
+from nearkin.search.kernels.jit import inline, kernel, short_loops
 from nearkin.search.kernels.memory import Pointer, at, reinterpret, stack
 from nearkin.search.kernels.vectors import (
     bits,
@@ -29,7 +29,7 @@ from nearkin.search.kernels.vectors import (
 
 FAN, LEAF = 16, 32
 FILL = 10  # a node aims for this many times its children's size, as splits fall unevenly
-_SAMPLE = 16
+_SAMPLE, _SWAPS = 16, 256
 _TASK_POINTS = 1 << 14
 
 
@@ -42,18 +42,28 @@ class Nodes(NamedTuple):
 
 @inline
 def _partition(points: Pointer, stride: int, count: int, column: int, pivot: float) -> int:
-    """Move the points below the pivot to the front. Swapping every one avoids a branch."""
-    front = 0
+    """Move the points below the pivot to the front, listing those to swap without a branch."""
+    short_loops()
+    values, cut = at(points, column), 0
     for i in range(count):
-        here, there = at(points, i * stride), at(points, front * stride)
-        front += here[column] < pivot
+        cut += values[i * stride] < pivot
+    lefts, rights, right = stack(np.int64, _SWAPS), stack(np.int64, _SWAPS), cut * stride
+    for start in range(0, cut, _SWAPS):
+        misplaced = matched = 0
+        for left in range(start, min(start + _SWAPS, cut)):
+            lefts[misplaced] = left * stride
+            misplaced += values[left * stride] >= pivot
+        while matched < misplaced:
+            rights[matched] = right
+            matched, right = matched + (values[right] < pivot), right + stride
         word = 0
         while word < stride:
-            moving = load(here, word, 4)
-            store(here, word, load(there, word, 4))
-            store(there, word, moving)
+            for i in range(misplaced):
+                moving = load(points, lefts[i] + word, 4)
+                store(points, lefts[i] + word, load(points, rights[i] + word, 4))
+                store(points, rights[i] + word, moving)
             word += 4
-    return front
+    return cut
 
 
 @inline
@@ -113,6 +123,7 @@ def _divide(points: NDArray[np.float32], width: int, cuts: NDArray[np.int32]) ->
 @kernel
 def _enclose(nodes: Nodes, start: int, stop: int, spare: NDArray[np.float32]) -> None:
     """Measure the boxes of nodes whose children's are known, and turn their leaves into columns."""
+    short_loops()
     stride, width = nodes.points.shape[1], nodes.boxes.shape[1]
     for node in range(start, stop):
         for part in range(FAN):

@@ -1,0 +1,51 @@
+"""For large k, start each query from a guess at its k-th distance.
+
+Meeting rows in no particular order, a search takes about k ln(rows / k) of them in before it ends
+with k. A sample gives a distance that about 2k rows lie within, and starting from there saves most
+of that work. The guess is only a radius: a query that finds k rows inside it has its exact answer,
+and one that finds fewer is searched again without it.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from nearkin.search.kernels.matrix import frozen
+from nearkin.search.request import Request
+from nearkin.search.results import nothing_found
+
+STRIDE = 16  # the sample is one row in this many
+SMALLEST_K = 24
+FEWEST_QUERIES = 32
+_DEVIATIONS = 2.6  # about 1 query in 200 is searched again
+
+
+def pays(request: Request, rows: int) -> bool:
+    return (
+        SMALLEST_K <= request.k <= rows // 32
+        and request.queries.shape[0] >= FEWEST_QUERIES
+        and not request.found.filled.any()
+        and bool(np.isinf(request.found.limits).all())
+    )
+
+
+def search(
+    request: Request, search_sample: Callable[[Request], None], search_all: Callable[[Request], None]
+) -> None:
+    found, expected = request.found, request.k / STRIDE
+    rank = math.ceil(expected + _DEVIATIONS * math.sqrt(expected) + 1)
+    guesses = nothing_found(found.limits, rank)  # the limits are shared, so they carry over
+    search_sample(dataclasses.replace(request, found=guesses, progress=None))
+    search_all(request)
+
+    short = np.flatnonzero((found.filled < request.k) & np.isfinite(found.limits))
+    if len(short):
+        again, rules = nothing_found(np.full(len(short), np.inf), request.k), request.rules
+        if rules.query_groups.size:
+            rules = rules._replace(query_groups=frozen(rules.query_groups[short]))
+        queries = request.queries[short]
+        search_all(dataclasses.replace(request, queries=queries, rules=rules, found=again, progress=None))
+        for whole, part in zip(found, again, strict=True):
+            whole[short] = part

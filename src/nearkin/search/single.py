@@ -1,0 +1,78 @@
+"""One point against a few thousand dense rows, where Python would cost more than the scan.
+
+This is the plain scan with nothing around it: no plan, no threads, and no check of the values
+beforehand, since NaN or infinity shows up as a distance that is not finite.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.search import scan
+from nearkin.search.inputs import Rows
+from nearkin.search.kernels.collector import Found, Job, Rules
+from nearkin.search.kernels.distance import Pairing, measurer
+from nearkin.search.kernels.jit import kernel
+from nearkin.search.kernels.matrix import Matrix, frozen
+from nearkin.search.kernels.memory import at, reinterpret, share, stack, viewed
+from nearkin.search.metrics import Metric
+from nearkin.search.request import NO_INTEGERS, NO_RULES
+from nearkin.search.results import Neighbors
+
+SHOW_BAD_VALUES = ("euclidean", "cosine", "manhattan")
+
+_MOST_SECONDS = 100e-6  # about what the planned path spends in Python
+_LARGEST_K = 256
+_NO_MASK, _NO_STARTS = NO_RULES.allowed, frozen(np.empty(0, np.int64))
+
+
+@kernel
+def _scan_one(
+    raw: NDArray[np.uint8],
+    count: int,
+    query: NDArray[np.float64],
+    address: int,
+    distances: NDArray[np.float64],
+    rows: NDArray[np.int64],
+) -> bool:
+    filled, limit, width = stack(np.int64, 1), stack(np.float64, 1), query.size
+    filled[0], limit[0] = 0, math.inf
+    point = viewed(reinterpret(at(query, 0), np.uint8), 8 * width, raw)
+    data, queries = Matrix(raw, width, _NO_STARTS, NO_INTEGERS), Matrix(point, width, _NO_STARTS, NO_INTEGERS)
+    job = Job(
+        Pairing(data, queries, address, 2.0),
+        Rules(_NO_MASK, NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, 0),
+        Found(distances, rows, viewed(filled, 1, None), viewed(limit, 1, None)),
+    )
+    return scan.scan_rows(share(job), NO_INTEGERS, 0, count)
+
+
+def suits(data: Rows, metric: Metric) -> bool:
+    return (
+        isinstance(data, np.ndarray)
+        and metric.name in SHOW_BAD_VALUES
+        and len(data) * scan.row_seconds(data, metric) < _MOST_SECONDS
+    )
+
+
+def is_plain(point: Any, width: int) -> bool:
+    """Whether this is one point of a type that needs no check but for being finite."""
+    return type(point) is np.ndarray and point.shape in ((width,), (1, width)) and point.dtype.char in "fd"
+
+
+class SingleScan:
+    """Rows that `suits` accepts, in a layout that kernels read."""
+
+    def __init__(self, data: Rows, metric: Metric) -> None:
+        self._raw, self._count = frozen(data).view(np.uint8), len(data)
+        self._address = measurer(metric.name, data.dtype, False).address
+
+    def search(self, point: NDArray[Any], k: Any) -> Neighbors | None:
+        """None if `k` or a value needs the full path, which also words the errors."""
+        if type(k) is not int or not 0 < k <= min(self._count, _LARGEST_K):
+            return None
+        found = Neighbors(np.empty((1, k)), np.empty((1, k), np.int64))
+        query = point.astype(np.float64).ravel()
+        return found if _scan_one(self._raw, self._count, query, self._address, *found) else None
