@@ -118,15 +118,13 @@ class Planner:
         fetching = (width + 16) * _MEMORY_SECONDS / load.batch
         scouted = load.k >= scouting.SMALLEST_K and load.batch >= scouting.FEWEST_QUERIES
         listed = load.k * (3 if scouted else math.log(self._count / load.k + 1))
-        # The sample's second neighbour stands for a far larger k than is usually asked for.
-        unresolved = 0.06 * (survivors - 1) * math.sqrt(load.k * self._count)
-        measured = min(1.3 * listed * min(self._width / 96, 1) + load.k + unresolved, self._count)
+        measured = min(listed * min(self._width / 96, 1) + survivors, self._count)
         measuring = listed * 40e-9 + measured * (60e-9 + self._measure_seconds)
         return self._count * max(pairs, fetching) + measuring + 30e-6 / load.batch
 
     def _screen(self, load: Workload) -> Plan:
         building = SMALLEST_BUILD + self._count * (30e-9 + self._width * 0.7e-9)
-        return Plan("screen", building, self._sweep_seconds(self._width, load, 1.5))
+        return Plan("screen", building, self._sweep_seconds(self._width, load, 2 * load.k))
 
     @property
     def _spectrum_seconds(self) -> float:
@@ -145,18 +143,19 @@ class Planner:
         return projection.Spectrum.of(self._data, self._members, self._embedding)
 
     @cached_property
-    def _survivors(self) -> dict[int, float]:
-        return self.spectrum.survivors(self._data, self._members)
+    def _trial(self) -> projection.Trial:
+        return self.spectrum.trial(self._data, self._members)
 
     def _projection(self, load: Workload) -> Plan:
-        def plan(components: int, survivors: float) -> Plan:
+        def plan(components: int) -> Plan:
+            share = self._trial.survivors(components, load.k / self._count)
+            survivors = share * self._count * (2 if load.batch > 8 else 6)  # as found on real data
             projecting = self._width * components * 26e-12
             building = self._screen(load).build_seconds + self._count * projecting
             searching = projecting + self._sweep_seconds(components, load, survivors)
             return Plan("projection", building, searching, components)
 
-        plans = [plan(*each) for each in self._survivors.items()]
-        return min(plans, key=lambda each: each.total(load))
+        return min(map(plan, self._trial.bounds), key=lambda each: each.total(load))
 
     @property
     def _tree_build_seconds(self) -> float:

@@ -26,9 +26,8 @@ class Matches(NamedTuple):
 
 def nothing_found(limits: NDArray[np.float64], k: int) -> Found:
     count = len(limits)
-    return Found(
-        np.empty((count, k)), np.empty((count, k), np.int64), np.zeros(count, np.int64), limits
-    )
+    both = np.empty((2, count, k))  # one large block gets huge pages, which fault far less often
+    return Found(both[0], both[1].view(np.int64), np.zeros(count, np.int64), limits)
 
 
 def merge(parts: Sequence[Neighbors], k: int) -> Neighbors:

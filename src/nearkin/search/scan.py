@@ -45,7 +45,7 @@ def _scan(job: Job, members: Members, start: int, stop: int) -> bool:
 def row_seconds(data: Rows, metric: Metric) -> float:
     """About how long one core takes to measure a row that is in cache."""
     if isinstance(data, np.ndarray):
-        values, each = data.shape[1], 0.15e-9
+        values, each = data.shape[1], 0.3e-9 if metric.name == "cosine" else 0.15e-9
     else:
         values, each = 2 * data.nnz / data.shape[0], 4e-9
     if metric.name in ("minkowski", "haversine"):

@@ -30,7 +30,9 @@ from nearkin.search.request import Members
 
 STRIP = 16  # components computed at once
 _RUN = 128  # columns summed before adding to the total, which bounds rounding on wide data
-_FIT_ROWS, _TRIAL_ROWS, _PROBES = 2048, 1021, 48  # sizes whose samples hardly overlap
+_FIT_ROWS, _TRIAL_ROWS, _PROBES = 2048, 1021, 96  # sizes whose samples hardly overlap
+_RANK = 8
+_LOG_RANKS = 5.28  # the mean of log(8th / 1st) + log(8th / 2nd) + log(8th / 3rd) in one dimension
 _MOST_COMPONENTS = 320
 _FLAT = 0.6  # effective rank over width, above which no projection helps
 _TYPICAL_RADIUS = 0.016  # of a point's length
@@ -115,6 +117,19 @@ def _is_flat(sample: NDArray[np.float32]) -> bool:
     return bool(energy * energy >= _FLAT * sample.shape[1] * alignment)
 
 
+class Trial(NamedTuple):
+    """Lower bounds from a few probes to a sample, in units of each probe's `_RANK`-th distance."""
+
+    bounds: dict[int, NDArray[np.float32]]  # by number of components
+    steepness: float  # near a probe, distance grows as rank to this power
+
+    def survivors(self, components: int, share: float) -> float:
+        """The share of rows that pass the screen when this share are true neighbours."""
+        bounds = self.bounds[components]
+        reach = (share * bounds.shape[1] / _RANK) ** self.steepness
+        return max(int(np.count_nonzero(bounds <= reach)) - len(bounds), 0) / bounds.size
+
+
 class Spectrum:
     """A sample's principal components, and how well each number of them would screen."""
 
@@ -134,9 +149,7 @@ class Spectrum:
             reduced = sample @ subspace
             return cls(embedding, subspace @ np.linalg.eigh(reduced.T @ reduced)[1][:, ::-1])
 
-    def survivors(self, data: Rows, members: Members) -> dict[int, float]:
-        """Rows that would be measured for each true neighbour, by number of components."""
-        width = self._embedding.width
+    def trial(self, data: Rows, members: Members) -> Trial:
         with _one_blas_thread():
             points = _trimmed(self._embedding.place(data, sample_of(members, _TRIAL_ROWS))[0])
             heads = points @ self._basis[:, :_MOST_COMPONENTS]
@@ -144,19 +157,19 @@ class Spectrum:
             squares = np.einsum("ij,ij->i", points, points)
             both = squares[probes, None] + squares
             exact = np.sqrt(np.abs(both - 2 * points[probes] @ points.T))
-            reach = np.sort(exact, axis=1)[:, :3][:, -1:]  # the probe itself, and two neighbours
-            limit = reach + _TYPICAL_RADIUS * np.sqrt(2 * both)
-            result, products, kept = {}, np.zeros_like(exact), np.zeros_like(squares)
-            for components in range(
-                STRIP, max(min(heads.shape[1], width * 3 // 4), STRIP) + 1, STRIP
-            ):
+            nearest = np.sort(exact)[:, : _RANK + 1] + np.float32(1e-9)  # each probe itself first
+            radii, unit = _TYPICAL_RADIUS * np.sqrt(2 * both), nearest[:, -1:]
+            bounds, products, kept = {}, np.zeros_like(exact), np.zeros_like(squares)
+            most = max(min(heads.shape[1], self._embedding.width * 3 // 4), STRIP)
+            for components in range(STRIP, most + 1, STRIP):
                 strip = heads[:, components - STRIP : components]
                 products += strip[probes] @ strip.T
                 kept += np.einsum("ij,ij->i", strip, strip)
                 rest = np.sqrt(np.abs(squares - kept))
-                lower = both - 2 * (products + rest[probes, None] * rest)
-                result[components] = np.count_nonzero(lower <= limit * limit)
-        return {each: (count / len(exact) - 1) / 2 for each, count in result.items()}
+                lower = np.sqrt(np.abs(both - 2 * (products + rest[probes, None] * rest)))
+                bounds[components] = (lower - radii) / unit
+        steepness = float(np.log(unit / nearest[:, 1:4]).sum()) / (len(unit) * _LOG_RANKS)
+        return Trial(bounds, steepness)
 
     def projection(self, components: int) -> Projection:
         with _one_blas_thread():

@@ -20,7 +20,7 @@ METRICS = ("euclidean", "cosine", "manhattan", "chebyshev", "minkowski", "havers
 _PLACE_ROWS = 1 << 15
 _QUERY_VALUES = 1 << 21  # queries are put in order this many values at a time
 _WORTH_ORDERING = 1 << 18  # bytes of tree, about the second-level cache
-_TASK_SECONDS = 1e-3
+_TASK_SECONDS, _TASKS_A_THREAD = 0.02, 12
 
 
 class Tree:
@@ -41,7 +41,7 @@ class Tree:
         if any_zero:  # a zero row seems to be 1 from every query, but ranks as sqrt(2)
             self._units = self._units._replace(trusted=0.9 * space.scale)
         self._nodes = build.build(points, len(members), space.width, threads)
-        self.query_seconds = 1e-6 * 1.5 ** min(space.width, 14)
+        self._query_seconds = 0.3e-6 * 1.5 ** min(space.width, 14)
 
     def _place(
         self, data: Rows, members: Members, threads: int
@@ -79,6 +79,7 @@ class Tree:
             leaves.append(descend(job, self._nodes, self._norm, points[task], lists))
             request.report(task)
 
-        seconds = self.query_seconds * math.sqrt(1 + request.k / 10)
-        pool.run(answer, pool.slices(count, int(_TASK_SECONDS / seconds) + 8), request.threads)
+        seconds = self._query_seconds * math.sqrt(1 + request.k / 10)
+        size = min(_TASK_SECONDS / seconds, count / request.threads / _TASKS_A_THREAD)
+        pool.run(answer, pool.slices(count, int(max(size, 200e-6 / seconds)) + 1), request.threads)
         return sum(leaves)
