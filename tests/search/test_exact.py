@@ -9,13 +9,13 @@ from scipy import sparse
 from searches import KINDS, PAIRS, assert_exact, awkward, index_for, ways
 
 import nearkin
-from nearkin.search import inverted, request, scan, screen, tree
+from nearkin.search import inverted, request, scan, scouting, screen, tree
 from nearkin.search.kernels import shortlist
 
 ROW_COUNTS = st.sampled_from([1, 2, 15, 16, 17, 31, 32, 33, 63, 64, 65, 321, 700, 1500, 4097])
 WIDTHS = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 31, 33, 127, 128, 129, 260])
 QUERY_COUNTS = st.sampled_from([1, 3, 4, 5, 17])
-KS = st.sampled_from([1, 2, 10, 64, 65, 300])
+KS = st.sampled_from([1, 2, 10, 15, 16, 17, 64, 65, 300])
 SEEDS = st.integers(0, 2**32)
 DATA = st.sampled_from(list(KINDS))
 FLOATS = st.sampled_from([np.float32, np.float64])
@@ -191,3 +191,14 @@ def test_whole_numbers_are_stored_as_bytes_only_if_all_fit(dtype, odd_value):
         X[20_001, 3] in (7, 255)
     )
     np.testing.assert_array_equal(index.take([20_001]), X[[20_001]], strict=True)
+
+
+@pytest.mark.parametrize("way", ["screen", "projection", "inverted"])
+@pytest.mark.parametrize("kind", ["gaussian", "ties", "repeats"])
+@pytest.mark.parametrize("deviations", [scouting._DEVIATIONS, -1])  # the second guesses too low
+def test_large_k_starts_from_a_guess(way, kind, deviations, monkeypatch):
+    monkeypatch.setattr(scouting, "_DEVIATIONS", deviations)
+    X, _ = awkward(kind, 0, 3000, 1, 20)
+    rows, groups, where = np.arange(40), np.arange(3000) % 7, np.arange(3000) % 10 > 0
+    found = index_for(way, X).search_self(40, rows=rows, groups=groups, where=where)
+    assert_exact(found, X, X[rows], allowed=where & (groups != groups[rows, None]))

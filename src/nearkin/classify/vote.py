@@ -101,7 +101,9 @@ def _count(
             out = query * sizes.size + column
             at(votes.winner, out)[0] = labels[first]
             at(votes.share, out)[0] = totals[first] / whole if whole else 0.0
-            at(votes.runner_up, out)[0] = labels[second] if second >= 0 and totals[second] > 0 else -1
+            at(votes.runner_up, out)[0] = (
+                labels[second] if second >= 0 and totals[second] > 0 else -1
+            )
             votes.tied[out] = second >= 0 and totals[second] == totals[first]
 
 

@@ -12,11 +12,15 @@ from nearkin.search.request import NO_RULES, Request
 from nearkin.search.results import Neighbors, nothing_found
 
 
-def _unchecked(data: Rows, point: Rows, k: int, metric: Metric, n_jobs: int | None) -> Neighbors | None:
+def _unchecked(
+    data: Rows, point: Rows, k: int, metric: Metric, n_jobs: int | None
+) -> Neighbors | None:
     """For one point, checking the values would take as long as the scan. None if it is needed."""
     if single.suits(data, metric) and isinstance(point, np.ndarray):
         return single.SingleScan(inputs.readable(data), metric).search(point, k)
-    if inputs.check_count(k) > min(data.shape[0], scan.LARGEST_COLLECTED) or inputs.is_read_only_map(data):
+    if inputs.check_count(k) > min(
+        data.shape[0], scan.LARGEST_COLLECTED
+    ) or inputs.is_read_only_map(data):
         return None
     found, threads = nothing_found(np.array([np.inf]), k), pool.thread_count(n_jobs)
     try:

@@ -187,4 +187,6 @@ class Planner:
         cached = self._count * (self._width + 2) * 4 <= 4 * _CACHE_BYTES
         leaf_seconds = (30e-9 + self._width * 3.5e-9) * (1 if cached else 2.3)
         listing = load.k * (50e-9 + 1.2 * self._measure_seconds)
-        return Plan("tree", self._tree_build_seconds, leaves * leaf_seconds + listing + 40e-6 / load.batch)
+        return Plan(
+            "tree", self._tree_build_seconds, leaves * leaf_seconds + listing + 40e-6 / load.batch
+        )

@@ -32,7 +32,9 @@ def pays(request: Request, rows: int) -> bool:
 
 
 def search(
-    request: Request, search_sample: Callable[[Request], None], search_all: Callable[[Request], None]
+    request: Request,
+    search_sample: Callable[[Request], None],
+    search_all: Callable[[Request], None],
 ) -> None:
     found, expected = request.found, request.k / STRIDE
     rank = math.ceil(expected + _DEVIATIONS * math.sqrt(expected) + 1)
@@ -46,6 +48,8 @@ def search(
         if rules.query_groups.size:
             rules = rules._replace(query_groups=frozen(rules.query_groups[short]))
         queries = request.queries[short]
-        search_all(dataclasses.replace(request, queries=queries, rules=rules, found=again, progress=None))
+        search_all(
+            dataclasses.replace(request, queries=queries, rules=rules, found=again, progress=None)
+        )
         for whole, part in zip(found, again, strict=True):
             whole[short] = part

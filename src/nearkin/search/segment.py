@@ -51,13 +51,17 @@ class Selection:
             if self._scout is None:
                 sample = sample_of(self.members, len(self.members) // scouting.STRIDE)
                 self._scout = Selection(self._data, sample, self._metric)
-            scouting.search(request, self._scout.search_unplanned, partial(self._search_built, plan))
+            scouting.search(
+                request, self._scout.search_unplanned, partial(self._search_built, plan)
+            )
         else:
             self._search_built(plan, request)
 
     def search_unplanned(self, request: Request) -> None:
         count = request.queries.shape[0]
-        self.search(self.plan(Workload(request.k, max(count, request.coming), count), "auto"), request)
+        self.search(
+            self.plan(Workload(request.k, max(count, request.coming), count), "auto"), request
+        )
 
     def _search_built(self, plan: Plan, request: Request) -> None:
         structure, next_twin = self._built[plan.strategy]

@@ -40,7 +40,10 @@ def _scan_one(
     filled, limit, width = stack(np.int64, 1), stack(np.float64, 1), query.size
     filled[0], limit[0] = 0, math.inf
     point = viewed(reinterpret(at(query, 0), np.uint8), 8 * width, raw)
-    data, queries = Matrix(raw, width, _NO_STARTS, NO_INTEGERS), Matrix(point, width, _NO_STARTS, NO_INTEGERS)
+    data, queries = (
+        Matrix(raw, width, _NO_STARTS, NO_INTEGERS),
+        Matrix(point, width, _NO_STARTS, NO_INTEGERS),
+    )
     job = Job(
         Pairing(data, queries, address, 2.0),
         Rules(_NO_MASK, NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, 0),
@@ -59,7 +62,11 @@ def suits(data: Rows, metric: Metric) -> bool:
 
 def is_plain(point: Any, width: int) -> bool:
     """Whether this is one point of a type that needs no check but for being finite."""
-    return type(point) is np.ndarray and point.shape in ((width,), (1, width)) and point.dtype.char in "fd"
+    return (
+        type(point) is np.ndarray
+        and point.shape in ((width,), (1, width))
+        and point.dtype.char in "fd"
+    )
 
 
 class SingleScan:

@@ -64,7 +64,14 @@ def viewed(_: Any, pointer: Any, count: Any, like: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         array = context.make_array(kind)(context, builder)
         size = context.get_constant(types.intp, pointer.dtype.bitwidth // 8)
-        context.populate_array(array, data=arguments[0], shape=[arguments[1]], strides=[size], itemsize=size, meminfo=None)
+        context.populate_array(
+            array,
+            data=arguments[0],
+            shape=[arguments[1]],
+            strides=[size],
+            itemsize=size,
+            meminfo=None,
+        )
         return array._getvalue()
 
     return kind(pointer, types.intp, like), emit

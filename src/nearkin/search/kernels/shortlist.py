@@ -220,4 +220,6 @@ def settle(job: Pointer, shared: Pointer, slot: int, query: int, final: bool) ->
     if final or counters[_COUNT] > room - (room >> 2):
         _sift(job, shared, slot, query, np.float32(math.inf))
     counters[_CHECKED] = count = counters[_COUNT]
-    counters[_DUE] = min(count + (count >> 2) + (3 * k + 16 if counters[_TIGHTENING] else k + 4), room)
+    counters[_DUE] = min(
+        count + (count >> 2) + (3 * k + 16 if counters[_TIGHTENING] else k + 4), room
+    )

@@ -280,7 +280,9 @@ def insert_sorted(_: Any, ascending: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         old, new = _operands(context, builder, signature, values)
-        shifted = shuffle(builder, old, [ascending.lanes, *range(ascending.lanes - 1)], old.type(None))
+        shifted = shuffle(
+            builder, old, [ascending.lanes, *range(ascending.lanes - 1)], old.type(None)
+        )
         return _choice("<")(builder, False, old, _choice(">")(builder, False, shifted, new))
 
     return ascending(ascending, value), emit

@@ -22,6 +22,7 @@ METRICS = ("euclidean", "cosine", "manhattan")
 
 _ENCODE_VALUES = 1 << 17  # float32 coordinates that stay in the second-level cache
 _BLOCK_BYTES, _MOST_QUERIES = 1 << 17, 256  # a block of queries stays there too
+_SECOND_BOUND_WIDTH = 120  # from here measuring a row costs more than the sweep's second bound
 _SHORTLIST_PLACES = 1 << 16
 
 
@@ -66,13 +67,17 @@ class Screen:
     def search(self, request: Request) -> None:
         sweep, units = sweeper(self._lowering, self._manhattan), self._embedding.units
 
+        wide = (
+            self.width >= _SECOND_BOUND_WIDTH and self._projection is None and not self._manhattan
+        )
+
         def prepare(queries: Rows) -> Sweep:
             block = codes.allocate(len(queries), self.width, codes.QUERIES)
             self._encode(queries, np.arange(len(queries), dtype=np.int32), block, 0)
 
             def run(job: Job, start: int, stop: int) -> None:
                 lists = shortlists(len(block.words) * codes.QUERIES, request.k, units)
-                sweep(job, self._rows, self._members, block, lists, self.width, start, stop)
+                sweep(job, self._rows, self._members, block, lists, self.width, wide, start, stop)
 
             return run
 

@@ -13,6 +13,8 @@ The sweep forms |x|^2 + |q|^2 - 2 x.q in float32, with an error below 9 * 2^-24 
 That moves the distance by at most its square root, 7.4e-4 * (|x| + |q|), which `_ROUNDING` exceeds
 by enough to cover the embedding's rounding and the few operations that follow.
 
+The scale is finally refitted by least squares, so that a point's error is at right angles to it.
+
 **Manhattan** uses levels from 0 to 255 on a scale common to all points, and radii in that metric.
 """
 
@@ -120,7 +122,8 @@ def encode_scaled(
         values, words = at(heads, i * width), at(target.words, block * (width >> 2) * group + lane)
         scale = _scale(values, width)
         inverse = np.float32(1) / scale
-        errors, code_square, column = splat(np.float32(0), LANES), 0.0, 0
+        errors = overlaps = splat(np.float32(0), LANES)
+        code_square, column = 0.0, 0
         while column < width:
             sums = squares = splat(np.float32(0), LANES)  # whole numbers, small enough to be exact
             span, end = column // SPAN, min(column + SPAN, width)
@@ -132,7 +135,7 @@ def encode_scaled(
                     multiply_add(error, error, errors),
                     multiply_add(code, code, squares),
                 )
-                sums = sums + code
+                sums, overlaps = sums + code, multiply_add(error, code, overlaps)
                 stored = convert(code, np.int32) + (0 if spans else _OFFSET)
                 store(pair, 0, view(convert(stored, np.int8), np.int32))
                 words[(column >> 2) * group], words[((column >> 2) + 1) * group] = pair[0], pair[1]
@@ -144,6 +147,8 @@ def encode_scaled(
                 start = (low & 0xFFFF) | (high << 16) if paired else low + high
                 at(target.starts, (block * spans + span) * group)[lane] = start
 
+        if code_square:  # the least-squares scale, which can only shrink the error
+            scale = np.float32(scale + total(overlaps) / code_square)
         square = np.float64(scale) * scale * code_square
         radius = math.sqrt(total(errors) * (1 + summing))
         length, remainder = math.sqrt(square) + radius, np.float32(0)

@@ -4,6 +4,10 @@ A tile gives the squared distance D^2 between decoded points, and a row survives
 D <= reach + e_x + e_q. With a projection, the lengths r of what it leaves out are one more
 coordinate: D^2 includes (r_x - r_q)^2, which keeps it a lower bound, and the upper bound adds
 4 r_x r_q to make that (r_x + r_q)^2.
+
+Without a projection each error is at right angles to its own point, which gives a second lower
+bound, D^2 - 2 e_x |q| - 2 e_q |x|. It is the tighter one where rows are farther from each other than
+from the centre, as in wide noisy data, and is tried on the tile's survivors.
 """
 
 import functools
@@ -34,7 +38,8 @@ from nearkin.search.kernels.vectors import (
 from nearkin.search.request import Members
 from nearkin.search.screen.codes import QUERIES, RADIUS, REMAINDER, SCALE, SPAN, SQUARE, Codes
 
-_PANEL_BYTES = 20_000  # of rows, which stay in the first-level cache while the queries pass
+_PANEL_BYTES = 60_000  # of rows, which stay in cache while the queries pass
+_SQUARE_ROUNDING = np.float32(2.0**-18)  # of |x|^2 + |q|^2: the tile's, and the right angles'
 _HOPELESS = 4  # once 1 row in this many has been measured, measuring them all is quicker
 
 
@@ -134,6 +139,14 @@ def _excess(squares: Vector, radii: Vector, margin: float) -> Vector:
 
 
 @inline
+def _second_bound(square: np.float32, row: Pointer, query: Pointer) -> np.float32:
+    """NaN where it says nothing."""
+    own, other = row[SQUARE * ROWS], query[SQUARE * QUERIES]
+    shift = row[RADIUS * ROWS] * math.sqrt(other) + query[RADIUS * QUERIES] * math.sqrt(own)
+    return np.float32(math.sqrt(square - shift - shift - _SQUARE_ROUNDING * (own + other)))
+
+
+@inline
 def _scattering_step(count: int) -> int:
     """A step that visits all of `count` places in a scattered order, so sorted rows do no harm."""
     step = int(count * 0.618) | 1
@@ -154,7 +167,7 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
     @routine
     @variant(name)
     def screen_panel(job: Pointer, shared: Pointer, group: int, start: int, stop: int) -> None:
-        rows, members, queries, shared_lists, width = shared[0]
+        rows, members, queries, shared_lists, width, at_right_angles = shared[0]
         lists, first, four = shared_lists[0], group * QUERIES, _group(queries, group)
         starts = at(queries.starts, group * queries.starts.shape[1] * QUERIES)
         reaches, query_radii = at(lists.reaches, first), at(four[1], RADIUS * QUERIES)
@@ -183,6 +196,9 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
                 cross = sixteen[1][REMAINDER * ROWS + lane] * four[1][REMAINDER * QUERIES + which]
                 least = max(squares[hit], np.float32(0))
                 lower, upper = math.sqrt(least) - radius, math.sqrt(least - cross - cross) + radius
+                if at_right_angles:
+                    second = _second_bound(least, at(sixteen[1], lane), at(four[1], which))
+                    lower = second if second > lower else lower
                 query = first + which
                 shortlist.add(lists, query, lower, upper, at(members, block * ROWS)[lane])
                 if tightening:
@@ -200,11 +216,12 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
         queries: Codes,
         lists: Shortlists,
         width: int,
+        at_right_angles: bool,
         start: int,
         stop: int,
     ) -> None:
         shared_job, shared_lists = share(job), share(lists)
-        shared = share((rows, members, queries, shared_lists, width))
+        shared = share((rows, members, queries, shared_lists, width, at_right_angles + 0))
         count, k = job.found.rows.shape
         reaches = at(lists.reaches, 0)  # NaN where a slot takes no part in the screen
         for query in range(lists.reaches.size):
@@ -212,7 +229,7 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
             if query < count:
                 shortlist.begin(shared_job, lists, query, query, shortlist.can_tighten(shared_job))
 
-        size = ROWS * (_PANEL_BYTES // (ROWS * (width + 16)) + 1) * (8 if count <= QUERIES else 1)
+        size = ROWS * (_PANEL_BYTES // (ROWS * (width + 16)) + 1) * (3 if count <= QUERIES else 1)
         panels = (stop - start + size - 1) // size
         step, panel = _scattering_step(panels), 0
         for visited in range(panels):

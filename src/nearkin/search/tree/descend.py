@@ -129,7 +129,9 @@ def _read_leaf(nodes: Nodes, walk: Walk, cuts: Pointer, limit: np.float32) -> tu
         distances = _combine(walk.kind, distances, gaps)
     store(walk.found, 0, distances)
     walk.leaves[0] += 1
-    return bits(distances <= limit) & ((1 << count) - 1), at(reinterpret(leaf, np.int32), width * count)
+    return bits(distances <= limit) & ((1 << count) - 1), at(
+        reinterpret(leaf, np.int32), width * count
+    )
 
 
 @inline
@@ -160,7 +162,9 @@ def _answer_in_registers(job: Pointer, nodes: Nodes, walk: Walk, lists: Shortlis
             return False
         while hits:
             hit = lowest_bit(hits)
-            best = insert_sorted(best, (reinterpret(walk.found, np.int32)[hit] & -_TICKETS) | tickets)
+            best = insert_sorted(
+                best, (reinterpret(walk.found, np.int32)[hit] & -_TICKETS) | tickets
+            )
             holders[tickets], tickets, hits = rows[hit], tickets + 1, hits & (hits - 1)
         store(sorted_keys, 0, best)
         kth = _distance(walk, bits_float(sorted_keys[k - 1] | (_TICKETS - 1)))  # NaN if too few
@@ -196,7 +200,9 @@ def _answer(job: Pointer, nodes: Nodes, walk: Walk, shared: Pointer) -> None:
 
 
 @kernel
-def descend(job: Job, nodes: Nodes, norm: Norm, points: NDArray[np.float32], lists: Shortlists) -> int:
+def descend(
+    job: Job, nodes: Nodes, norm: Norm, points: NDArray[np.float32], lists: Shortlists
+) -> int:
     """Answer the queries at `points`, which end in their numbers. Returns the leaves visited."""
     short_loops()
     shared_job, shared_lists = share(job), share(lists)
@@ -206,7 +212,9 @@ def descend(job: Job, nodes: Nodes, norm: Norm, points: NDArray[np.float32], lis
     keys, path = stack(np.int32, _KEY_PLACES), stack(np.int32, _DEEPEST)
     found, leaves = stack(np.float32, LEAF), stack(np.int64, 1)
     leaves[0] = 0
-    simple = k < _PLACES and norm.looseness == 1 and not job.rules.allowed.size + job.rules.groups.size
+    simple = (
+        k < _PLACES and norm.looseness == 1 and not job.rules.allowed.size + job.rules.groups.size
+    )
     for i in range(points.shape[0]):
         point, size = at(points, i * stride), np.float32(0)
         query = np.int64(reinterpret(point, np.int32)[stride - 1])

@@ -1,0 +1,111 @@
+"""Start-up, memory, growth and awkward data: the engine's targets that involve no peer's search.
+
+python benchmarks/limits.py
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+from peers import apart, duration, memory
+
+SIX = "X = [[1, 2], [2, 3], [3, 4], [6, 7], [7, 8], [8, 9]]; y = [0, 0, 0, 1, 1, 1]\n"
+EXAMPLE = SIX + "import nearkin; nearkin.knn(X, y, [2, 2], 3)"
+PEER_EXAMPLE = (
+    SIX
+    + "from sklearn.neighbors import KNeighborsClassifier as C; C(3).fit(X, y).predict([[2, 2]])"
+)
+LARGE = """
+import nearkin, numpy as np
+random = np.random.default_rng(0)
+X = (random.normal(size=(60_000, {rank})) @ random.normal(size=({rank}, {width}))).astype("f4")
+nearkin.knn(X, np.arange(len(X)) % 3, X[:10_000], 10)
+"""
+
+
+def process_seconds(code, cache):
+    start = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True
+    )
+    return time.perf_counter() - start
+
+
+def first_and_later(code):
+    with tempfile.TemporaryDirectory() as cache:
+        first, *later = (process_seconds(code, cache) for _ in range(4))
+    return first, min(later)
+
+
+def start_up():
+    first, later = first_and_later(EXAMPLE)
+    peer = first_and_later(PEER_EXAMPLE)[1]
+    print(f"Six points: {first:.2f} s the first time ever (target 3), then {later:.2f} s", end="")
+    print(f" (scikit-learn: {peer:.2f} s)")
+    for rank, width in [(40, 400), (8, 16)]:
+        first, later = first_and_later(LARGE.format(rank=rank, width=width))
+        print(f"First large search, {width} columns: {first - later:.1f} s compiling (target 15)")
+
+
+def best_seconds(X, Q, **options):
+    from nearkin import Index
+
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        Index(X, **options).search(Q, 10)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def gaussian(rows, width, seed=0):
+    return np.random.default_rng(seed).standard_normal((rows, width), np.float32)
+
+
+def peak_memory(rows, width):
+    from nearkin import Index
+
+    X, Q = gaussian(rows, width), gaussian(5000, width, 1)
+    Index(X[:100_000]).search(Q, 10)
+    resident = memory("VmRSS")
+    Index(X).search(Q, 10)
+    allowed = (1.4 * X.nbytes + 32 * rows + 160 * len(Q)) / 2**20
+    print(f"{rows:,} x {width}: {memory('VmHWM') - resident:.0f} MB at the peak", end="")
+    print(f" (target {allowed:.0f} and a fixed workspace)")
+
+
+def growth():
+    base = best_seconds(gaussian(100_000, 64), gaussian(2000, 64, 1))
+    rows = best_seconds(gaussian(1_000_000, 64), gaussian(2000, 64, 1))
+    queries = best_seconds(gaussian(100_000, 64), gaussian(20_000, 64, 1))
+    print(f"Ten times the rows: {rows / base:.1f}x the time; the queries: {queries / base:.1f}x")
+
+
+def awkward(width):
+    plain, random = gaussian(201_000, width), np.random.default_rng(1)
+    changes = {
+        "one outlier": lambda X: X * np.where(np.arange(len(X)) == 7, 1e30, 1)[:, None],
+        "constant columns": lambda X: X * (np.arange(width) % 2),
+        "sorted rows": lambda X: X[np.argsort(X[:, 0])],
+        "nine in ten identical": lambda X: X * (random.random((len(X), 1)) < 0.1),
+        "two tight clusters": lambda X: X + 1e4 * random.choice([-1, 1], (len(X), 1)),
+    }
+    asked = np.arange(len(plain)) % 201 == 0
+    base = best_seconds(plain[~asked], plain[asked])
+    scan = best_seconds(plain[~asked], plain[asked], strategy="scan")
+    print(f"200,000 x {width}, 1,000 queries: {duration(base)} (plain scan {duration(scan)})")
+    for name, change in changes.items():
+        X = change(plain).astype(np.float32)
+        print(f"  {name}: {duration(best_seconds(X[~asked], X[asked]))}")
+
+
+if __name__ == "__main__":
+    start_up()
+    for shape in [(2_000_000, 3), (2_000_000, 16), (1_000_000, 128)]:
+        apart(peak_memory, *shape)
+    growth()
+    for width in (4, 16, 96):
+        awkward(width)
