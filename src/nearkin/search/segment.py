@@ -113,7 +113,7 @@ class Segment:
         selection, plan = self._choose(
             request.metric, request.strategy, allowed, request.k, count, request.coming
         )
-        self._asked += 0 if request.coming else count
+        self._asked += count
         if selection is None:
             scan.Scan().search(request)
         else:
