@@ -2,7 +2,7 @@
 
 import sys
 
-from nearkin.cli import main
+from nearkin.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run())

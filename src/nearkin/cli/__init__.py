@@ -4,6 +4,7 @@ A command imports what is heavy inside that function, so that `--help` answers a
 bad input by raising, and `main` turns the error into one line.
 """
 
+import gc
 import os
 import sys
 import warnings
@@ -86,3 +87,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         terminal.say(f"error: {_cause(error)}")
         return 1
     return 0
+
+
+def run() -> int:
+    """`main` for a process of its own, where Python's search for cycles is nearly all waste."""
+    gc.set_threshold(200_000)  # imports make far more objects than a command ever frees
+    try:
+        return main()
+    finally:
+        gc.freeze()  # or exiting would go through them all again

@@ -7,7 +7,7 @@ from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import BATCH, Job, collect
 from nearkin.search.kernels.distance import measure
-from nearkin.search.kernels.jit import inline, kernel, short_loops
+from nearkin.search.kernels.jit import inline, kernel
 from nearkin.search.kernels.memory import Pointer, at, share, stack
 from nearkin.search.kernels.vectors import lane_numbers, store
 from nearkin.search.metrics import Metric
@@ -25,7 +25,6 @@ class NotFiniteError(ValueError):
 @inline
 def scan_rows(job: Pointer, members: Members, start: int, stop: int) -> bool:
     """Offer every query the members from `start` to `stop`; with no members, those rows."""
-    short_loops()
     rows, finite = stack(np.int32, BATCH), True
     while start < stop:  # rows outermost, so that a batch stays in cache for all the queries
         count = min(BATCH, stop - start)

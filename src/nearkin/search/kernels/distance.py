@@ -52,7 +52,6 @@ def _dense_folding(dtype: np.dtype[Any]) -> Folding:
     def folding(step: Compiled) -> Compiled:
         @inline
         def fold(lanes: Any, row: Row, query: Row, setting: Any) -> Any:
-            short_loops()
             whole = row.length & -LANES
             column = 0
             while column < whole:
@@ -119,7 +118,6 @@ def _norm(folding: Folding, power: Compiled, root: Compiled) -> Compiled:
     chebyshev = inline(_chebyshev(folding))
 
     def distance(row: Row, query: Row, width: int, p: float) -> float:
-        short_loops()
         powers = total(fold(splat(0.0, LANES), row, query, (1.0, p)))
         if powers < _TINY_SUM or powers == math.inf:
             unit = chebyshev(row, query, width, p)
@@ -149,7 +147,6 @@ def _cosine(folding: Folding) -> Compiled:
     )
 
     def distance(row: Row, query: Row, width: int, p: float) -> float:
-        short_loops()
         zero = splat(0.0, LANES)
         sums = fold((zero, zero, zero), row, query, (1.0, 1.0))
         dot, aa, bb = total(sums[0]), total(sums[1]), total(sums[2])

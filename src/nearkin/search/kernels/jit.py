@@ -5,13 +5,18 @@ reference counts make threads fight over shared arrays. So a kernel cannot alloc
 passes workspace in, or it takes a little from the stack.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba.core import compiler
 from numba.core.ccallback import CFunc
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
 from numba.core.sigutils import normalize_signature
-from numba.extending import intrinsic
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin
 
 from nearkin.search.kernels.cache import cache_for
 
@@ -29,7 +34,7 @@ def kernel(function: Function) -> Function:
 
 @intrinsic
 def short_loops(_: Any) -> Any:
-    """Say that this function's loops are short: unrolling them would slow it and its compilation."""
+    """Say that a kernel's or routine's loops are short, and would be slower unrolled."""
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         builder.function.attributes.add("optsize")
@@ -48,18 +53,48 @@ def variant(name: str) -> Callable[[Function], Function]:
     return rename
 
 
+class _Fragment(JITCodeLibrary):
+    """Code that is only ever linked into kernels, so only they need optimise and assemble it."""
+
+    def _optimize_functions(self, _: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
 def _internal(function: Callable[..., Any], *, inline: bool) -> Callable[..., Any]:
-    compiled = numba.njit(
-        no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=inline, **_OPTIONS
-    )(function)
-    resolve = compiled.get_call_template
+    """Teach Numba to call `function`. With `njit`, each would be made runnable from Python too."""
 
-    def resolve_without_literals(arguments: Any, keywords: Any) -> Any:
-        return resolve(tuple(map(numba.types.unliteral, arguments)), keywords)
+    @functools.cache
+    def compiled(arguments: tuple[Any, ...]) -> Any:
+        flags = compiler.Flags()
+        options = {"nopython": True, "forceinline": inline, "no_cpython_wrapper": True, **_OPTIONS}
+        cpu_target.options.parse_as_flags(flags, options)
+        flags.no_compile = flags.no_cfunc_wrapper = True
+        target = cpu_target.target_context
+        library = _Fragment(target.codegen(), function.__qualname__)
+        typing = cpu_target.typing_context
+        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
 
-    # Numba would compile one more copy for each constant that a caller passes.
-    compiled.get_call_template = resolve_without_literals
-    return compiled
+    class Typing(AbstractTemplate):
+        key = staticmethod(function)
+
+        def generic(self, arguments: tuple[Any, ...], _: Any) -> Any:
+            return compiled(tuple(map(numba.types.unliteral, arguments))).signature
+
+    infer_global(function, numba.types.Function(Typing))
+
+    @lower_builtin(function, numba.types.VarArg(numba.types.Any))
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        callee = compiled(tuple(signature.args))
+        context.add_linking_libs([callee.library])
+        return context.call_internal(builder, callee.fndesc, callee.signature, values)
+
+    return function
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:

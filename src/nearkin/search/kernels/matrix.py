@@ -57,10 +57,12 @@ def as_matrix(rows: Any) -> Matrix:
     return Matrix(frozen(rows.data).view(np.uint8), rows.shape[1], starts, columns)
 
 
+@inline
 def _widen(values: Vector) -> Vector:
     return convert(values, np.float64)
 
 
+@inline
 def _widen_half(halves: Vector) -> Vector:
     """Numba has no float16: move the bits to where float32 has them, and mend the exponent."""
     wide = convert(halves, np.int32)
@@ -72,7 +74,7 @@ def _widen_half(halves: Vector) -> Vector:
 def reader(dtype: np.dtype[Any]) -> tuple[Callable[..., Vector], Callable[..., Vector]]:
     """`read(raw, offset)` for eight values, and `read_some(raw, offset, count)` for fewer."""
     stored = np.uint16 if dtype == np.float16 else dtype.type
-    widen = inline(_widen_half if dtype == np.float16 else _widen)
+    widen = _widen_half if dtype == np.float16 else _widen
 
     @inline
     def read(raw: Pointer, offset: int) -> Vector:

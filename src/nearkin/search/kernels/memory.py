@@ -58,7 +58,7 @@ def stack(_: Any, dtype: Any, count: Any) -> Any:
 
 @intrinsic
 def viewed(_: Any, pointer: Any, count: Any, like: Any) -> Any:
-    """A 1-D array over `count` elements: of the same type as `like`, or writable if that is None."""
+    """A 1-D array over `count` elements, typed as `like`, or writable if that is None."""
     kind = types.Array(pointer.dtype, 1, "C") if like == types.none else like
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:

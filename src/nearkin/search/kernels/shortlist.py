@@ -134,7 +134,6 @@ def measured(lists: Shortlists, slot: int) -> int:
 
 @inline
 def _count_up_to(keys: Pointer, count: int, ceiling: int) -> int:
-    short_loops()
     below = i = 0
     while i < count:
         below += count_bits(bits(load(keys, i, _LANES) <= ceiling))
@@ -148,7 +147,6 @@ def _near_kth(values: Pointer, count: int, k: int, ceiling: np.float32) -> np.fl
 
     Bisects on their bits: counting is vector work with no branch to mispredict.
     """
-    short_loops()
     keys = reinterpret(values, np.int32)
     store(keys, count, splat(np.int32(_NOT_A_KEY), _LANES))
     top = float_bits(ceiling)

@@ -6,8 +6,8 @@ coordinate: D^2 includes (r_x - r_q)^2, which keeps it a lower bound, and the up
 4 r_x r_q to make that (r_x + r_q)^2.
 
 Without a projection each error is at right angles to its own point, which gives a second lower
-bound, D^2 - 2 e_x |q| - 2 e_q |x|. It is the tighter one where rows are farther from each other than
-from the centre, as in wide noisy data, and is tried on the tile's survivors.
+bound, D^2 - 2 e_x |q| - 2 e_q |x|. It is the tighter one where rows are farther from each other
+than from the centre, as in wide noisy data, and is tried on the tile's survivors.
 """
 
 import functools

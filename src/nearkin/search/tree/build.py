@@ -43,7 +43,6 @@ class Nodes(NamedTuple):
 @inline
 def _partition(points: Pointer, stride: int, count: int, column: int, pivot: float) -> int:
     """Move the points below the pivot to the front, listing those to swap without a branch."""
-    short_loops()
     values, cut = at(points, column), 0
     for i in range(count):
         cut += values[i * stride] < pivot
@@ -101,6 +100,7 @@ def _split(points: Pointer, stride: int, width: int, count: int) -> int:
 @kernel
 def _divide(points: NDArray[np.float32], width: int, cuts: NDArray[np.int32]) -> None:
     """Split each node's points, from its first cut to its last, largest part first."""
+    short_loops()
     stride = points.shape[1]
     for node in range(cuts.shape[0]):
         edges = at(cuts, node * (FAN + 1))

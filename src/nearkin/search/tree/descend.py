@@ -98,7 +98,7 @@ def _limit(walk: Walk, reach: np.float32) -> np.float32:
 
 @inline
 def _next_leaf(nodes: Nodes, walk: Walk, depth: int, limit: np.float32) -> tuple[int, Pointer]:
-    """Go on from `depth` (-1 at first) to the next leaf in reach: its depth, or -1, and its cuts."""
+    """From `depth` (-1 at first) to the next leaf in reach: its depth, or -1, and its cuts."""
     entering = 0 if depth < 0 else -1
     while True:
         if entering >= 0:
@@ -146,7 +146,6 @@ def _answer_in_registers(job: Pointer, nodes: Nodes, walk: Walk, lists: Shortlis
     A key is a distance with a ticket for its row in the low bits. False, with nothing collected,
     if the tickets ran out or a row in reach may have been pushed off the end.
     """
-    short_loops()
     k, reach = job[0].found.rows.shape[1], at(lists.reaches, 0)[0]
     best, sorted_keys = splat(np.int32(_NO_KEY), _PLACES), stack(np.int32, _PLACES)
     holders, tickets, limit = stack(np.int32, _TICKETS), 0, _limit(walk, reach)
