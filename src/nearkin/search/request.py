@@ -1,7 +1,8 @@
 """One search over one block of stored rows, and how its work is shared among threads."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -57,6 +58,16 @@ class Request:
         pairing = Pairing(as_matrix(self.data), as_matrix(queries), address, self.metric.p)
         return Job(pairing, rules, found), queries
 
+    @contextmanager
+    def subset(self, which: NDArray[np.integer]) -> Iterator["Request"]:
+        """A request for some of the queries, in that order, whose results are then copied back."""
+        found, rules = Found._make(field[which] for field in self.found), self.rules
+        if rules.query_groups.size:
+            rules = rules._replace(query_groups=frozen(rules.query_groups[which]))
+        yield replace(self, queries=self.queries[which], rules=rules, found=found)
+        for whole, part in zip(self.found, found, strict=True):
+            whole[which] = part
+
     def report(self, block: slice) -> None:
         if self.progress is not None:
             self.progress(block.stop - block.start)
@@ -91,7 +102,7 @@ class Request:
 
         if threads == 1 and count <= block_size:
             sweep_block(slice(0, count))
-        elif threads == 1 or count >= 8 * threads:
+        elif threads == 1 or count >= min(8 * threads, block_size):
             blocks = round_up(-(-count // block_size), threads)
             size = min(round_up(-(-count // blocks), 4), block_size)
             pool.run(sweep_block, pool.slices(count, size), threads)

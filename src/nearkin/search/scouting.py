@@ -12,7 +12,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearkin.search.kernels.matrix import frozen
 from nearkin.search.request import Request
 from nearkin.search.results import nothing_found
 
@@ -44,12 +43,6 @@ def search(
 
     short = np.flatnonzero((found.filled < request.k) & np.isfinite(found.limits))
     if len(short):
-        again, rules = nothing_found(np.full(len(short), np.inf), request.k), request.rules
-        if rules.query_groups.size:
-            rules = rules._replace(query_groups=frozen(rules.query_groups[short]))
-        queries = request.queries[short]
-        search_all(
-            dataclasses.replace(request, queries=queries, rules=rules, found=again, progress=None)
-        )
-        for whole, part in zip(found, again, strict=True):
-            whole[short] = part
+        found.filled[short], found.limits[short] = 0, np.inf
+        with request.subset(short) as again:
+            search_all(dataclasses.replace(again, progress=None))

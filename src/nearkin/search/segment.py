@@ -79,8 +79,11 @@ class Selection:
             return Tree(data, members, metric, threads), next_twin
         if plan.strategy == "inverted":
             return Inverted(data, members, metric), next_twin
-        projection = self._planner.spectrum.projection(plan.components) if plan.components else None
-        return Screen(data, members, metric, threads, projection), next_twin
+        if plan.strategy == "screen":
+            return Screen(data, members, metric, threads), next_twin
+        spectrum = self._planner.spectrum
+        projection = spectrum.projection(plan.components)
+        return Screen(data, members, metric, threads, projection, spectrum.guide()), next_twin
 
 
 class Segment:

@@ -34,6 +34,7 @@ _FIT_ROWS, _TRIAL_ROWS, _PROBES = 2048, 1021, 96  # sizes whose samples hardly o
 _RANK = 8
 _LOG_RANKS = 5.28  # the mean of log(8th / 1st) + log(8th / 2nd) + log(8th / 3rd) in one dimension
 _MOST_COMPONENTS = 320
+_GUIDING = 0.5  # the share of energy in the first strip from which boxes in it skip many rows
 _FLAT = 0.6  # effective rank over width, above which no projection helps
 _TYPICAL_RADIUS = 0.016  # of a point's length
 
@@ -133,21 +134,27 @@ class Trial(NamedTuple):
 class Spectrum:
     """A sample's principal components, and how well each number of them would screen."""
 
-    def __init__(self, embedding: Embedding, basis: NDArray[np.float32]) -> None:
+    def __init__(
+        self, embedding: Embedding, basis: NDArray[np.float32], sample: NDArray[np.float32]
+    ) -> None:
         self._embedding, self._basis = embedding, basis
+        leading = np.square(sample[::8] @ basis[:, :STRIP]).sum()
+        self._leading_share = leading / max(np.square(sample[::8]).sum(), 1e-30)
 
     @classmethod
     def of(cls, data: Rows, members: Members, embedding: Embedding) -> "Spectrum":
         with _one_blas_thread():
             sample = _trimmed(embedding.place(data, sample_of(members, _FIT_ROWS))[0])
             if sample.shape[1] <= 1.25 * _MOST_COMPONENTS:
-                return cls(embedding, np.linalg.eigh(sample.T @ sample)[1][:, ::-1])
+                return cls(embedding, np.linalg.eigh(sample.T @ sample)[1][:, ::-1], sample)
             start = np.resize(
                 sample[:: len(sample) // _MOST_COMPONENTS or 1], (_MOST_COMPONENTS, sample.shape[1])
             )
             subspace = np.linalg.qr(sample.T @ (sample @ start.T))[0]
             reduced = sample @ subspace
-            return cls(embedding, subspace @ np.linalg.eigh(reduced.T @ reduced)[1][:, ::-1])
+            return cls(
+                embedding, subspace @ np.linalg.eigh(reduced.T @ reduced)[1][:, ::-1], sample
+            )
 
     def trial(self, data: Rows, members: Members) -> Trial:
         with _one_blas_thread():
@@ -171,10 +178,19 @@ class Spectrum:
         steepness = float(np.log(unit / nearest[:, 1:4]).sum()) / (len(unit) * _LOG_RANKS)
         return Trial(bounds, steepness)
 
+    def guide(self) -> Projection | None:
+        """The first strip of components as they are, if ordering rows by them is worth it."""
+        return self._onto(self._basis[:, :STRIP]) if self._leading_share > _GUIDING else None
+
     def projection(self, components: int) -> Projection:
         with _one_blas_thread():
             turn = np.random.default_rng(0).standard_normal((components, components), np.float32)
             basis = self._basis[:, :components] @ np.linalg.qr(turn)[0]
+        return self._onto(basis)
+
+    def _onto(self, basis: NDArray[np.float32]) -> Projection:
+        components = basis.shape[1]
+        with _one_blas_thread():
             wide = basis.astype(np.float64)
             departure = float(np.linalg.norm(wide.T @ wide - np.eye(components)))
         product = math.sqrt(components) * (_RUN + len(basis) / _RUN + 4) * 2.0**-24

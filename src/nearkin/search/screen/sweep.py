@@ -32,12 +32,19 @@ from nearkin.search.kernels.vectors import (
     lowest_bit,
     multiply_add,
     splat,
+    square_root,
     store,
+    total,
     view,
 )
 from nearkin.search.request import Members
 from nearkin.search.screen.codes import QUERIES, RADIUS, REMAINDER, SCALE, SPAN, SQUARE, Codes
+from nearkin.search.screen.regions import PANEL, RUN, STRETCH, Regions, run_squares
+from nearkin.search.tree.build import FAN
 
+MOST_QUERIES = 256
+
+_MOST_GROUPS = MOST_QUERIES // QUERIES
 _PANEL_BYTES = 60_000  # of rows, which stay in cache while the queries pass
 _SQUARE_ROUNDING = np.float32(2.0**-18)  # of |x|^2 + |q|^2: the tile's, and the right angles'
 _HOPELESS = 4  # once 1 row in this many has been measured, measuring them all is quicker
@@ -147,6 +154,16 @@ def _second_bound(square: np.float32, row: Pointer, query: Pointer) -> np.float3
 
 
 @inline
+def _home(regions: Regions, query: int, start: int, stop: int) -> int:
+    """The first row of the panel whose runs are nearest to a query on the whole."""
+    best, least = start, np.float32(math.inf)
+    for low in range(start, stop, PANEL):
+        spread = total(square_root(run_squares(regions, low // PANEL, query)))
+        best, least = (low, spread) if spread < least else (best, least)
+    return best
+
+
+@inline
 def _scattering_step(count: int) -> int:
     """A step that visits all of `count` places in a scattered order, so sorted rows do no harm."""
     step = int(count * 0.618) | 1
@@ -166,7 +183,10 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
 
     @routine
     @variant(name)
-    def screen_panel(job: Pointer, shared: Pointer, group: int, start: int, stop: int) -> None:
+    def screen_panel(
+        job: Pointer, shared: Pointer, group: int, start: int, stop: int, runs: int
+    ) -> None:
+        """`runs` has a bit for each run of rows to visit, or is -1 for all."""
         rows, members, queries, shared_lists, width, at_right_angles = shared[0]
         lists, first, four = shared_lists[0], group * QUERIES, _group(queries, group)
         starts = at(queries.starts, group * queries.starts.shape[1] * QUERIES)
@@ -175,6 +195,8 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
         margins, squares = stack(np.float32, QUERIES), stack(np.float32, 64)
         store(margins, 0, load(reaches, 0, QUERIES) + load(query_radii, 0, QUERIES))
         for block in range(start >> 4, (stop + ROWS - 1) >> 4):
+            if not runs >> ((block * ROWS // RUN) & (FAN - 1)) & 1:
+                continue
             sixteen = _group(rows, block)
             a, b, c, d = tile(sixteen, four, starts, width)
             radii = load(sixteen[1], RADIUS * ROWS, ROWS)
@@ -214,6 +236,7 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
         rows: Codes,
         members: Members,
         queries: Codes,
+        regions: Regions,
         lists: Shortlists,
         width: int,
         at_right_angles: bool,
@@ -230,24 +253,37 @@ def sweeper(lowering: str, manhattan: bool) -> Callable[..., None]:
                 shortlist.begin(shared_job, lists, query, query, shortlist.can_tighten(shared_job))
 
         size = ROWS * (_PANEL_BYTES // (ROWS * (width + 16)) + 1) * (3 if count <= QUERIES else 1)
+        size = PANEL if regions.boxes.size else size
         panels = (stop - start + size - 1) // size
+        homes = stack(np.int64, _MOST_GROUPS)
+        for group in range(queries.words.shape[0]):
+            homes[group] = -1
+            if regions.boxes.size:  # the nearest panel first, which brings the reach in at once
+                homes[group] = low = _home(regions, group * QUERIES, start, stop)
+                screen_panel(shared_job, shared, group, low, min(low + size, stop), -1)
         step, panel = _scattering_step(panels), 0
         for visited in range(panels):
             low = start + panel * size
             high, panel = min(low + size, stop), (panel + step) % panels
             patience = 16 * k + 256 + (visited * size + (stop - start) // 8) // _HOPELESS
             for group in range(queries.words.shape[0]):
-                screened = False
+                if low == homes[group]:
+                    continue
+                runs = 0
                 for query in range(group * QUERIES, min(group * QUERIES + QUERIES, count)):
                     if reaches[query] >= 0 and shortlist.measured(lists, query) > patience:
                         shortlist.settle(shared_job, shared_lists, query, query, True)
                         reaches[query] = math.nan
-                    if reaches[query] >= 0:
-                        screened = True
-                    else:
+                    if not reaches[query] >= 0:
                         collect_run(shared_job, query, at(members, low), high - low)
-                if screened:
-                    screen_panel(shared_job, shared, group, low, high)
+                    elif regions.boxes.size:
+                        radius = _group(queries, group)[1][RADIUS * QUERIES + query % QUERIES]
+                        limit = (reaches[query] + radius) * STRETCH
+                        runs |= bits(run_squares(regions, low // PANEL, query) <= limit * limit)
+                    else:
+                        runs = -1
+                if runs:
+                    screen_panel(shared_job, shared, group, low, high, runs)
         for query in range(count):
             if reaches[query] >= 0:
                 shortlist.settle(shared_job, shared_lists, query, query, True)

@@ -77,14 +77,20 @@ def _combine(kind: int, so_far: Vector, gap: Vector) -> Vector:
 
 
 @inline
-def _box_keys(nodes: Nodes, node: int, point: Pointer, kind: int) -> Vector:
-    """Each child's distance as an ordered integer, rounded down to hold the child's number."""
-    width, distances = nodes.boxes.shape[1], splat(np.float32(0), FAN)
-    box = at(nodes.boxes, node * width * 2 * FAN)
+def box_distances(boxes: NDArray[np.float32], node: int, point: Pointer, kind: int) -> Vector:
+    width, distances = boxes.shape[1], splat(np.float32(0), FAN)
+    box = at(boxes, node * width * 2 * FAN)
     for column in range(width):
         value = splat(point[column], FAN)
         below, above = load(box, 2 * column * FAN, FAN), load(box, (2 * column + 1) * FAN, FAN)
         distances = _combine(kind, distances, maximum(maximum(below - value, value - above), 0))
+    return distances
+
+
+@inline
+def _box_keys(nodes: Nodes, node: int, point: Pointer, kind: int) -> Vector:
+    """Each child's distance as an ordered integer, rounded down to hold the child's number."""
+    distances = box_distances(nodes.boxes, node, point, kind)
     return (view(distances, np.int32) & -FAN) | lane_numbers(FAN)
 
 
