@@ -6,15 +6,14 @@ Each further file, holding X_train, y_train, X_test and y_test, gets a row for f
 """
 
 import argparse
-import multiprocessing
 import statistics
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import datasets
 import numpy as np
+from measuring import apart
 
 SIZES = list(range(1, 51))
 
@@ -95,8 +94,7 @@ def main():
     options = parser.parse_args()
 
     def measure(job, library, load):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            return process.submit(timed, job, library, load, 1e-9 if options.quick else 2).result()
+        return apart(timed, job, library, load, 1e-9 if options.quick else 2)
 
     def compare(title, job, load, target):
         (ours, answer), (theirs, expected) = (

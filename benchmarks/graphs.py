@@ -6,13 +6,11 @@ FILE.npz holds Cora (Sen and others, 2008) as `X`, `y`, `edges` and the test nod
 """
 
 import argparse
-import multiprocessing
 import statistics
-import time
-from concurrent.futures import ProcessPoolExecutor
 
 import datasets
 import numpy as np
+from measuring import apart, timed
 
 K, WIDTH, REPEATS, TARGETS = 10, 16, 3, 500
 PROPERTIES = [f"d{column}" for column in range(WIDTH)]
@@ -39,12 +37,6 @@ def graph_of(data):
         type=pl.Series(data.train_labels).cast(pl.String),
     )
     return Graph.from_frame(frame, schema="item")
-
-
-def timed(work, *arguments):
-    start = time.perf_counter()
-    result = work(*arguments)
-    return time.perf_counter() - start, result
 
 
 def winners(data, rows):
@@ -87,13 +79,8 @@ def one_node(count, through_graph):
     return statistics.median(seconds), winners(data, np.concatenate([each.rows for each in found]))
 
 
-def in_own_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
-
-
 def side_by_side(bare, ours):
-    (bare_seconds, expected), (seconds, labels) = in_own_process(*bare), in_own_process(*ours)
+    (bare_seconds, expected), (seconds, labels) = apart(*bare), apart(*ours)
     if labels != expected:
         raise SystemExit("the graph and the bare search elected different labels")
     return bare_seconds, seconds

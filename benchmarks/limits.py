@@ -10,7 +10,7 @@ import tempfile
 import time
 
 import numpy as np
-from peers import apart, duration, memory
+from measuring import apart, duration, memory
 
 SIX = "X = [[1, 2], [2, 3], [3, 4], [6, 7], [7, 8], [8, 9]]; y = [0, 0, 0, 1, 1, 1]\n"
 EXAMPLE = SIX + "import nearkin; nearkin.knn(X, y, [2, 2], 3)"

@@ -8,22 +8,16 @@ warm-up it gets the best of several runs of building plus searching. Needs Linux
 
 import argparse
 import ctypes
-import multiprocessing
-import re
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from contenders import CONTENDERS
+from measuring import apart, duration, memory
 from workloads import WORKLOADS
 
 RUNS, ENOUGH_SECONDS = (2, 25), 1.5
 CHECKED_QUERIES = 100
-
-
-def memory(field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def inputs(workload):
@@ -58,11 +52,6 @@ def measure(name, contender, **options):
     return min(times) / (len(Q) if one_by_one else 1), megabytes, answers
 
 
-def apart(function, *arguments, **options):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments, **options).result()
-
-
 def check(name, answers):
     """Compare some answers with SciPy's float64 distances. Rows may differ only where they tie."""
     from scipy.spatial.distance import cdist
@@ -87,10 +76,6 @@ def check(name, answers):
             rows = np.ravel(answers[query])
             assert len(set(rows)) == workload.k, (name, query)
             np.testing.assert_allclose(distances[rows], distances[best], rtol=1e-13, atol=1e-14)
-
-
-def duration(seconds):
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
 def draw(ratios, path):

@@ -5,7 +5,8 @@ python benchmarks/planner.py [TEXT]...
 
 import sys
 
-from peers import apart, duration, inputs, measure
+from measuring import apart, duration
+from peers import inputs, measure
 from workloads import WORKLOADS
 
 import nearkin

@@ -7,16 +7,14 @@ It writes up to 2 GiB of scratch files to DIR, which should be on a disk and not
 
 import argparse
 import logging
-import multiprocessing
 import os
 import resource
 import statistics
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from measuring import apart, memory, timed
 
 K = 10
 MIB = 1 << 20
@@ -26,29 +24,12 @@ CLUSTER_WIDTH = 64
 FEW_SHARDS, MANY_SHARDS = 2, 100
 
 
-def apart(job, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
-        return executor.submit(job, *arguments).result()
-
-
-def timed(work):
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
-
-
 def typical(work, repeats=3):
     return statistics.median(timed(work)[0] for _ in range(repeats))
 
 
 def gaussian(seed, rows, width):
     return np.random.default_rng(seed).standard_normal((rows, width), dtype=np.float32)
-
-
-def peak_memory():
-    """Resident bytes, mapped file pages included. `getrusage` would count the parent's as well."""
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 
 def check(found, expected):
@@ -133,7 +114,7 @@ def search_file(path, count, mapped):
         with open(path, "rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     X = np.load(path, mmap_mode="r" if mapped else None)
-    return *timed(lambda: nearkin.Index(X).search(queries, K)), peak_memory()
+    return *timed(lambda: nearkin.Index(X).search(queries, K)), memory() * MIB
 
 
 def mapping(folder, shrink):
@@ -202,10 +183,14 @@ def on_two_workers(rows, count):
         for shards in (FEW_SHARDS, MANY_SHARDS):
             tiny = ShardedIndex(made_on_workers(shards, K))
             overheads.append(typical(lambda tiny=tiny: tiny.search(queries, K), 5))
-        before = peak_memory()
+        before = memory() * MIB
         X = made_on_workers(2, rows // 2)
         wait(X)
-        return *first_and_later(lambda: ShardedIndex(X), queries), peak_memory() - before, overheads
+        return (
+            *first_and_later(lambda: ShardedIndex(X), queries),
+            memory() * MIB - before,
+            overheads,
+        )
 
 
 def sharding(folder, shrink):

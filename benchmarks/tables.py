@@ -8,14 +8,14 @@ shape stands in for one that is absent, and is called so. Needs a Unix system.
 """
 
 import argparse
-import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+from measuring import apart
 
 NEARKIN = [sys.executable, "-m", "nearkin"]
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
@@ -39,12 +39,6 @@ encode = make_column_transformer(
 model = make_pipeline(encode, KNeighborsClassifier(15, n_jobs=-1)).fit(train, labels)
 new.assign(prediction=model.predict(new)).to_csv(sys.argv[3], index=False)
 """
-
-
-def apart(function, *arguments):
-    """Call in another process, since the peak memory of a command starts from that of this one."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def measure(command, repeats):

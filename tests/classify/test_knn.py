@@ -75,11 +75,12 @@ def test_an_exact_match_takes_the_whole_weighted_vote():
     st.lists(st.tuples(st.sampled_from([0, 1, 2, 64, 128, 2**40]), st.integers(1, 3)), min_size=1),
     st.sampled_from(["lowest", "nearest"]),
     st.booleans(),
+    st.integers(1, 4),
 )
-def test_the_vote_at_every_size(neighbours, ties, weighted):
+def test_the_vote_at_every_size(neighbours, ties, weighted, step):
     classes, weights = np.array(neighbours).T
     weights = weights if weighted else np.ones(len(classes))
-    sizes = range(1, len(classes) + 1)
+    sizes = range(1, len(classes) + 1, step)
     votes = vote(classes[None], weights[None] if weighted else None, ties, sizes)
     for column, k in enumerate(sizes):
         first, second = [*oracle.ranking(classes[:k], weights, ties), (-1, 0)][:2]

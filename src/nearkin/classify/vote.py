@@ -55,9 +55,9 @@ def weigh(
 
 
 @inline
-def _beats(totals: Pointer, labels: Pointer, lowest_wins: bool, later: int, earlier: int) -> bool:
-    wins_ties = lowest_wins & (labels[later] < labels[earlier])
-    return (totals[later] > totals[earlier]) | (wins_ties & (totals[later] == totals[earlier]))
+def _beats(totals: Pointer, labels: Pointer, lowest_wins: bool, one: int, other: int) -> bool:
+    wins_ties = labels[one] < labels[other] if lowest_wins else one < other
+    return (totals[one] > totals[other]) | (wins_ties & (totals[one] == totals[other]))
 
 
 @kernel
@@ -73,14 +73,16 @@ def _count(
     # Classes get places in order of first appearance, found through a small hash table, so the
     # cost does not grow with the number of classes.
     short_loops()
-    slots = scratch.size >> 1
+    slots = scratch.size // 3
     table, labels = at(scratch, 0), at(scratch, slots)
-    totals = reinterpret(at(labels, slots >> 1), np.float64)
+    totals, touched = reinterpret(at(labels, slots >> 1), np.float64), at(labels, slots)
     for query in range(classes.size // k):
         for slot in range(slots):
             table[slot] = -1
         places, counted, whole = 0, query * k, 0.0
+        first, second = 0, -1
         for column in range(sizes.size):
+            changes = 0
             while counted < query * k + at(sizes, column)[0]:
                 label = at(classes, counted)[0]
                 slot = label & (slots - 1)
@@ -91,12 +93,15 @@ def _count(
                     places += 1
                 weight = at(weights, counted)[0] if weights.size else 1.0
                 totals[table[slot]] += weight
-                whole, counted = whole + weight, counted + 1
-            first, second = 0, -1
-            for place in range(1, places):
+                touched[changes] = table[slot]
+                whole, counted, changes = whole + weight, counted + 1, changes + 1
+            for change in range(changes):  # only a class that gained can have overtaken another
+                place = touched[change]
                 if _beats(totals, labels, lowest_wins, place, first):
                     first, second = place, first
-                elif second < 0 or _beats(totals, labels, lowest_wins, place, second):
+                elif place != first and (
+                    second < 0 or _beats(totals, labels, lowest_wins, place, second)
+                ):
                     second = place
             out = query * sizes.size + column
             at(votes.winner, out)[0] = labels[first]
@@ -116,7 +121,8 @@ def vote(
     """Elect a class for each row of a (queries, k) array of neighbours' classes, nearest first.
 
     Equal totals go to the lowest class, or with `ties="nearest"` to the one with the nearest
-    member. Given `sizes`, ascending numbers of neighbours, each result has a column for each.
+    member. Given `sizes`, ascending numbers of neighbours, each result has a column for each; no
+    weight may then be negative.
     """
     queries, k = classes.shape
     steps = np.array((k,) if sizes is None else sizes, np.int64)
@@ -132,7 +138,7 @@ def vote(
         k,
         steps,
         ties == "lowest",
-        np.empty(4 << k.bit_length(), np.int64),
+        np.empty(6 << k.bit_length(), np.int64),
         votes,
     )
     if sizes is None:

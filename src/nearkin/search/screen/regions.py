@@ -2,9 +2,9 @@
 
 Rows are put in kd order by those components, and each run of `RUN` rows gets a box in them. The
 distance to a box is a lower bound for its rows, as any projection's is, up to the projection's
-rounding: at most `_LARGEST_ROUNDING` of the lengths of query and row, where the row's is at most the
-query's plus their distance. A query's radius and `STRETCH` cover that. Queries are put in the same
-kind of order, so that the four of a tile skip the same runs.
+rounding: at most `_LARGEST_ROUNDING` of the lengths of query and row, where the row's is at most
+the query's plus their distance. A query's radius and `STRETCH` cover that. Queries are put in the
+same kind of order, so that the four of a tile skip the same runs.
 """
 
 from typing import NamedTuple
