@@ -25,7 +25,8 @@ def show(line: str = "") -> None:
 
 
 def show_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False, default=str))
+    indent = 2 if sys.stdout.isatty() else None  # indenting takes json's much slower encoder
+    print(json.dumps(value, indent=indent, allow_nan=False, default=str))
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

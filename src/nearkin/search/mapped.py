@@ -37,7 +37,7 @@ class MappedSegment(Segment):
         return Segment(rows, block.start)
 
     def single_scan(self, metric: Metric) -> SingleScan | None:
-        return self._only and self._only.single_scan(metric)
+        return None if self._only is None else self._only.single_scan(metric)
 
     def plan(
         self, metric: Metric, strategy: str, allowed: NDArray[np.bool_], k: int, queries: int
