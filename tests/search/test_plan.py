@@ -1,4 +1,5 @@
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -50,3 +51,18 @@ def test_one_call_on_one_point_builds_nothing(monkeypatch):
 def test_threads_follow_affinity_and_n_jobs(monkeypatch, n_jobs, threads):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 4, 5}, raising=False)
     assert pool.thread_count(n_jobs) == threads
+
+
+def test_an_error_stops_the_other_threads_mid_task():
+    started = threading.Event()
+
+    def work(task):
+        if task == "fails":
+            started.wait(30)
+            raise KeyError(task)
+        started.set()
+        while True:
+            yield
+
+    with pytest.raises(KeyError, match="fails"):
+        pool.run(work, ["endless", "fails"], 2)

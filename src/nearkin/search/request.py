@@ -89,19 +89,20 @@ class Request:
         count = self.queries.shape[0]
         threads = self.threads if seconds * count > _WORTH_A_THREAD else 1
 
-        def sweep_range(sweep: Sweep, job: Job, part: slice) -> None:
+        def sweep_range(sweep: Sweep, job: Job, part: slice) -> Iterator[None]:
             calls = int(seconds * len(job.found.limits) / _LONGEST_CALL) + 1
             stride = round_up(positions // calls + 1, step)
             for start in range(part.start, part.stop, stride):
                 sweep(job, start, min(start + stride, part.stop))
+                yield
 
-        def sweep_block(block: slice) -> None:
+        def sweep_block(block: slice) -> Iterator[None]:
             job, queries = self.job(block)
-            sweep_range(prepare(queries), job, slice(0, positions))
+            yield from sweep_range(prepare(queries), job, slice(0, positions))
             self.report(block)
 
         if threads == 1 and count <= block_size:
-            sweep_block(slice(0, count))
+            pool.run(sweep_block, [slice(0, count)], 1)
         elif threads == 1 or count >= min(8 * threads, block_size):
             blocks = round_up(-(-count // block_size), threads)
             size = min(round_up(-(-count // blocks), 4), block_size)

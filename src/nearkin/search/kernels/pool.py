@@ -9,7 +9,8 @@ import numbers
 import os
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from types import GeneratorType
 from typing import TypeVar
 
 Task = TypeVar("Task")
@@ -49,28 +50,35 @@ def slices(count: int, size: int) -> list[slice]:
 
 
 def run(work: Callable[[Task], object], tasks: Iterable[Task], threads: int) -> None:
-    """Do every task, in any order. After an error no more are started, and it is raised here."""
-    waiting = deque(tasks)
-    if threads == 1 or len(waiting) == 1:
-        for task in waiting:
-            work(task)
-        return
+    """Do every task, in any order. After an error or Ctrl-C the rest stop, and it is raised here.
+
+    Long work is a generator, which yields wherever it may be stopped.
+    """
+    waiting, stopping = deque(tasks), False
 
     def drain() -> None:
+        nonlocal stopping
         try:
-            while True:
+            while waiting and not stopping:
                 try:
                     task = waiting.popleft()
-                except IndexError:
+                except IndexError:  # another thread took the last
                     return
-                work(task)
-        finally:
-            waiting.clear()
+                steps = work(task)
+                for _ in steps if isinstance(steps, GeneratorType) else ():
+                    if stopping:
+                        return
+        except BaseException:
+            stopping = True
+            raise
 
     helpers = [_executor.submit(drain) for _ in range(min(threads, len(waiting)) - 1)]
     try:
         drain()
-    finally:
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+    except BaseException:
+        stopping = True
+        wait([helper for helper in helpers if not helper.cancel()])
+        raise

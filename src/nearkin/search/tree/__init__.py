@@ -1,6 +1,7 @@
 """A kd-tree for data of few dimensions, or whose rows lie near something of few."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,10 +75,14 @@ class Tree:
                 points[:count], self._embedding.width, build.LEAF * build.FILL, request.threads
             )
 
-        def answer(task: slice) -> None:
-            lists = shortlists(1, request.k, units, capacity=128)
-            leaves.append(descend(job, self._nodes, self._norm, points[task], lists))
-            request.report(task)
+        def answer(task: slice) -> Iterator[None]:
+            lists, left = shortlists(1, request.k, units, capacity=128), points[task]
+            while len(left):
+                done, visited = descend(job, self._nodes, self._norm, left, lists)
+                left = left[done:]
+                leaves.append(visited)
+                request.report(slice(0, done))
+                yield
 
         seconds = self._query_seconds * math.sqrt(1 + request.k / 10)
         size = min(_TASK_SECONDS / seconds, count / request.threads / _TASKS_A_THREAD)

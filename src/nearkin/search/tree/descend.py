@@ -42,6 +42,7 @@ SQUARES, SUM, PEAK = range(3)
 _DEEPEST = 176  # a child has at most 7/8 of its parent's points, and (8/7)^176 > 2^31
 _KEY_PLACES = _DEEPEST * FAN
 _NO_KEY = 2**31 - 1
+_LONGEST_WALK = 1 << 21  # leaves times columns, some tens of milliseconds
 _PLACES, _TICKETS = 16, 256
 _LARGEST_FLOAT = np.float32(3e38)
 
@@ -207,8 +208,11 @@ def _answer(job: Pointer, nodes: Nodes, walk: Walk, shared: Pointer) -> None:
 @kernel
 def descend(
     job: Job, nodes: Nodes, norm: Norm, points: NDArray[np.float32], lists: Shortlists
-) -> int:
-    """Answer the queries at `points`, which end in their numbers. Returns the leaves visited."""
+) -> tuple[int, int]:
+    """Answer queries at `points`, which end in their numbers, until Ctrl-C needs a chance.
+
+    Returns how many were answered, and the leaves visited.
+    """
     short_loops()
     shared_job, shared_lists = share(job), share(lists)
     width, stride, k = nodes.boxes.shape[1], points.shape[1], job.found.rows.shape[1]
@@ -237,4 +241,6 @@ def descend(
         shortlist.begin(shared_job, lists, 0, query, False)
         if not (simple and _answer_in_registers(shared_job, nodes, walk, lists)):
             _answer(shared_job, nodes, walk, shared_lists)
-    return leaves[0]
+        if leaves[0] * width > _LONGEST_WALK:
+            return i + 1, leaves[0]
+    return points.shape[0], leaves[0]
