@@ -7,7 +7,7 @@ from scipy import sparse
 from searches import awkward
 
 import nearkin
-from nearkin.search import segment
+from nearkin.search import embedding, segment
 from nearkin.search.kernels import pool
 
 
@@ -66,3 +66,14 @@ def test_an_error_stops_the_other_threads_mid_task():
 
     with pytest.raises(KeyError, match="fails"):
         pool.run(work, ["endless", "fails"], 2)
+
+
+def test_a_sample_never_repeats_a_row():
+    for count in range(40, 3000, 7):
+        sample = embedding.sample_of(np.arange(count), count // 16)
+        assert len(sample) == count // 16
+        assert (np.diff(sample) > 0).all()
+
+
+def test_rows_too_wide_for_the_screen_are_scanned():
+    assert nearkin.Index(np.zeros((40, 70_000), np.uint8)).plan(10_000, 1).strategy == "scan"

@@ -48,11 +48,12 @@ _CENTRE_SAMPLE = 63
 
 
 def sample_of(members: Members, size: int) -> Members:
-    """Evenly spread members, jittered so that periodic data does not fool the sample."""
+    """Distinct members, evenly spread, and jittered so that periodic data does not fool them."""
     if len(members) <= size:
         return members
     steps = np.arange(size)
-    return members[((steps + steps * steps * 0.6180339887 % 1) * (len(members) / size)).astype(int)]
+    jitter = steps * steps * 0.6180339887 % 1 * (len(members) // size)
+    return members[steps * len(members) // size + jitter.astype(int)]
 
 
 def scale_for(magnitudes: NDArray[np.floating]) -> float:

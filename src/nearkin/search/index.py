@@ -216,7 +216,11 @@ class Index:
 
     def plan(self, queries: Any = 1, k: int = 1, *, where: ArrayLike | None = None) -> Plan:
         """What a search would do next, given its queries or their number. Builds nothing."""
-        count = queries if isinstance(queries, int) else self._as_width(queries, "queries").shape[0]
+        count = (
+            int(queries)
+            if isinstance(queries, numbers.Integral)
+            else self._as_width(queries, "queries").shape[0]
+        )
         question = self._question(self._store.snapshot(), where)
         return question.plan(max(count, 1), inputs.check_count(k))
 

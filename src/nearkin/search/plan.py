@@ -15,7 +15,7 @@ from nearkin.search.inputs import Rows
 from nearkin.search.metrics import Metric
 from nearkin.search.request import NO_RULES, Members, Request
 from nearkin.search.results import nothing_found
-from nearkin.search.screen import projection
+from nearkin.search.screen import codes, projection
 
 STRATEGIES = ("scan", "tree", "screen", "projection", "inverted")
 
@@ -49,6 +49,8 @@ class Plan(NamedTuple):
 def applicable(data: Rows, metric: Metric) -> list[str]:
     if not isinstance(data, np.ndarray):
         return ["scan", "inverted"] if metric.name in inverted.METRICS else ["scan"]
+    if data.shape[1] > codes.WIDEST:
+        return ["scan"]
     serves = {
         "scan": True,
         "tree": metric.name in tree.METRICS and metric.p >= 1,

@@ -94,10 +94,8 @@ class Screen:
 
     def _search(self, request: Request) -> None:
         sweep, units = sweeper(self._lowering, self._manhattan), self._embedding.units
-
-        wide = (
-            self.width >= _SECOND_BOUND_WIDTH and self._projection is None and not self._manhattan
-        )
+        at_right_angles = self._projection is None and not self._manhattan
+        shape = self.width, at_right_angles and self.width >= _SECOND_BOUND_WIDTH
 
         def prepare(queries: Rows) -> Sweep:
             block = codes.allocate(len(queries), self.width, codes.QUERIES)
@@ -110,18 +108,7 @@ class Screen:
 
             def run(job: Job, start: int, stop: int) -> None:
                 lists = shortlists(len(block.words) * codes.QUERIES, request.k, units)
-                sweep(
-                    job,
-                    self._rows,
-                    self._members,
-                    block,
-                    near,
-                    lists,
-                    self.width,
-                    wide,
-                    start,
-                    stop,
-                )
+                sweep(job, self._rows, self._members, block, near, lists, *shape, start, stop)
 
             return run
 

@@ -45,6 +45,7 @@ from nearkin.search.kernels.vectors import (
 )
 
 QUERIES = 4  # in a tile, beside `simd.ROWS` rows
+WIDEST = 1 << 16  # columns up to which these sums fit their types and these roundings hold
 SPAN = 128  # columns summed in 16 bits before widening
 SQUARE, SCALE, RADIUS, REMAINDER = range(4)
 
@@ -122,10 +123,10 @@ def encode_scaled(
         values, words = at(heads, i * width), at(target.words, block * (width >> 2) * group + lane)
         scale = _scale(values, width)
         inverse = np.float32(1) / scale
-        errors = overlaps = splat(np.float32(0), LANES)
-        code_square, column = 0.0, 0
+        errors, overlap, code_square, column = splat(np.float32(0), LANES), 0.0, 0.0, 0
         while column < width:
             sums = squares = splat(np.float32(0), LANES)  # whole numbers, small enough to be exact
+            overlaps = splat(np.float32(0), LANES)
             span, end = column // SPAN, min(column + SPAN, width)
             while column < end:
                 some = load(values, column, LANES)
@@ -140,7 +141,7 @@ def encode_scaled(
                 store(pair, 0, view(convert(stored, np.int8), np.int32))
                 words[(column >> 2) * group], words[((column >> 2) + 1) * group] = pair[0], pair[1]
                 column += LANES
-            code_square += total(squares)
+            code_square, overlap = code_square + total(squares), overlap + total(overlaps)
             if spans:
                 low = -_OFFSET * np.int64(total(keep(sums, first_pair, 0)))
                 high = -_OFFSET * np.int64(total(sums)) - low
@@ -148,7 +149,7 @@ def encode_scaled(
                 at(target.starts, (block * spans + span) * group)[lane] = start
 
         if code_square:  # the least-squares scale, which can only shrink the error
-            scale = np.float32(scale + total(overlaps) / code_square)
+            scale = np.float32(scale + overlap / code_square)
         square = np.float64(scale) * scale * code_square
         radius = math.sqrt(total(errors) * (1 + summing))
         length, remainder = math.sqrt(square) + radius, np.float32(0)

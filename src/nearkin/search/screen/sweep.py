@@ -46,7 +46,7 @@ MOST_QUERIES = 256
 
 _MOST_GROUPS = MOST_QUERIES // QUERIES
 _PANEL_BYTES = 60_000  # of rows, which stay in cache while the queries pass
-_SQUARE_ROUNDING = np.float32(2.0**-18)  # of |x|^2 + |q|^2: the tile's, and the right angles'
+_SQUARE_ROUNDING = np.float32(2.0**-16)  # of |x|^2 + |q|^2: the tile's, and the right angles'
 _HOPELESS = 4  # once 1 row in this many has been measured, measuring them all is quicker
 
 
