@@ -40,7 +40,7 @@ def graph_of(data):
 
 
 def winners(data, rows):
-    from nearkin.classify.vote import vote
+    from nearkin.predict.vote import vote
 
     return vote(data.train_labels[rows], None, "nearest").winner.tolist()
 

@@ -133,7 +133,7 @@ INTERFACES = {
 INSIDE = {
     "search.index.Index": ("_keep", "search", "search_self"),
     "files.reading": ("_tables",),
-    "files.columns": ("type_columns", "type_column"),
+    "columns.kinds": ("type_columns", "type_column"),
     "storage.container": ("read", "write"),
 }
 

@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearkin import distributed as distributed
-    from nearkin.classify.knn import knn as knn
+    from nearkin import files as files
     from nearkin.estimators import KNeighborsClassifier as KNeighborsClassifier
     from nearkin.estimators import KNeighborsClassifierCV as KNeighborsClassifierCV
     from nearkin.estimators import KNeighborsRegressor as KNeighborsRegressor
     from nearkin.estimators import KNeighborsTransformer as KNeighborsTransformer
     from nearkin.estimators import NearestNeighbors as NearestNeighbors
     from nearkin.graph import Graph as Graph
+    from nearkin.messages import NearkinWarning as NearkinWarning
+    from nearkin.predict.knn import knn as knn
     from nearkin.search.index import Index as Index
     from nearkin.search.pairwise import euclidean_distance as euclidean_distance
     from nearkin.search.results import Neighbors as Neighbors
@@ -27,11 +29,12 @@ _HOMES = {
     "KNeighborsClassifierCV": "estimators",
     "KNeighborsRegressor": "estimators",
     "KNeighborsTransformer": "estimators",
+    "NearkinWarning": "messages",
     "NearestNeighbors": "estimators",
     "Neighbors": "search.results",
     "TableClassifier": "tables",
     "euclidean_distance": "search.pairwise",
-    "knn": "classify.knn",
+    "knn": "predict.knn",
     "load": "storage",
     "save": "storage",
 }
@@ -39,8 +42,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "distributed":
-        return import_module("nearkin.distributed")
+    if name in ("distributed", "files", "report"):
+        return import_module(f"nearkin.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"nearkin.{_HOMES[name]}"), name)

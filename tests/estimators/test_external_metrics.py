@@ -11,7 +11,7 @@ from sklearn import neighbors
 from sklearn.metrics import DistanceMetric
 
 from nearkin import KNeighborsClassifier, NearestNeighbors
-from nearkin.search import external
+from nearkin.estimators import external
 
 RANDOM = np.random.default_rng(0)
 NAMES = {name for names in neighbors.VALID_METRICS.values() for name in names} - {"precomputed"}

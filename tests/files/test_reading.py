@@ -13,7 +13,8 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearkin import files
+from nearkin import NearkinWarning, files
+from nearkin.columns.kinds import type_columns
 from nearkin.files import delimited, limits
 
 CLEAN = 'name,size,kind\nann,1.5,a\n"lee, bo",NA,\ncy,3,b\n'
@@ -77,7 +78,8 @@ def test_saved_another_way_gives_the_same_cells(saved, content, rows):
 
 @pytest.mark.parametrize("variant", ["title", "units", "totals"])
 def test_a_row_with_text_is_never_left_out_silently(saved, variant):
-    assert "left out" in files.read(saved(VARIANTS[variant][0])).notes[0]
+    with pytest.warns(NearkinWarning, match="left out"):
+        files.read(saved(VARIANTS[variant][0]))
 
 
 @pytest.mark.parametrize(
@@ -114,15 +116,15 @@ def test_cell_text_is_unchanged(saved, content, rows):
 )
 def test_windows_encodings_however_late_they_show(saved, encoding, words):
     text = "n,city\n" + "1,plain\n" * 150_000 + "".join(f"2,{word}\n" for word in words)
-    table = files.read(saved(text.encode(encoding)))
+    with pytest.warns(NearkinWarning, match="give encoding="):
+        table = files.read(saved(text.encode(encoding)))
     assert table.frame["city"].tail(len(words)).to_list() == words
-    assert "--encoding" in table.notes[0]
 
 
 def test_encoding_can_be_given(saved):
     path = saved("a,b\n1,Łódź\n".encode("cp1250"))
     assert files.read(path, encoding="cp1250").frame["b"][0] == "Łódź"
-    with pytest.raises(files.FileError, match=r"not utf-8 text near .* --encoding"):
+    with pytest.raises(files.FileError, match=r"not utf-8 text near .* encoding="):
         files.read(path, encoding="utf-8")
     with pytest.raises(files.FileError, match="'zip' is not an encoding"):
         files.read(path, encoding="zip")
@@ -131,7 +133,7 @@ def test_encoding_can_be_given(saved):
 def test_unnamed_repeated_and_pattern_like_names(saved):
     table = files.read(saved(",x,x,*,^y$,\n0,1,2,3,4,\n\n1,5,6,7,NA,\n"))
     assert table.frame.columns == ["column 1", "x", "x (3)", "*", "^y$"]
-    typed = files.type_columns(table, dict.fromkeys(table.frame.columns))
+    typed = type_columns(table, dict.fromkeys(table.frame.columns))
     assert [values[1] for _, values in typed.values()] == [1, 5, 6, 7, None]
 
 
@@ -161,7 +163,7 @@ def test_batches_may_end_anywhere(tmp_path_factory, rows, block):
         ("a.csv", "a,b\n" + "1,2\n" * 500 + "3,4,5\n", "row 502: 3 cells under 2"),
         ("a.csv", 'a,b\n"1",2\n"3,4\n5,6\n', "row 3: a cell opens a quote"),
         ("a.csv", 'a,b\n1,2\n"3,4\n5,6\n', "row 3: a cell opens a quote"),
-        ("a.csv", "a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
+        ("a.csv", "a,b\n1,2\n".encode("utf-16-le"), "encoding="),
         ("a.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "not .*text"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cannot be read as gzip"),
         ("a.parquet", CLEAN, "cannot be read as Parquet"),
@@ -252,14 +254,14 @@ def test_workbook_keeps_types_digits_and_row_numbers(tmp_path):
         [None, "Total", 4],
     ]
     path = workbook(tmp_path / "a.xlsx", notes=[["read me"]], data=rows)
-    table = files.read(path)
+    with pytest.warns(NearkinWarning, match="sheet 'data'"):
+        table = files.read(path)
     assert table.frame.rows() == [
         (3, "4", "NA", date(2024, 2, 1), True, None),
         (1, "1e-12", "007", date(2024, 2, 1), True, None),
         (2, "n/a", "0.1234567890123", date(2024, 2, 1), False, None),
     ]
     assert table.rows.tolist() == [4, 5, 7]
-    assert "sheet 'data'" in table.notes[0]
     assert files.read(path, sheet="Notes").frame.columns == ["read me"]
     with pytest.raises(files.FileError, match="did you mean 'data'"):
         files.read(path, sheet="date")
@@ -270,10 +272,10 @@ def test_workbook_keeps_types_digits_and_row_numbers(tmp_path):
 def test_numpy_files(tmp_path):
     X = np.asfortranarray(np.arange(12, dtype=">u2").reshape(3, 2, 2))
     np.savez_compressed(tmp_path / "a.npz", X=X, y=np.array([b"a", b"b", b"a"]), classes=[1, 2])
-    table = files.read(tmp_path / "a.npz")
+    with pytest.warns(NearkinWarning, match="left out classes"):
+        table = files.read(tmp_path / "a.npz")
     assert table.frame.schema == {"X": pl.Array(pl.UInt16, 4), "y": pl.String}
     assert table.frame.row(1) == ([4, 5, 6, 7], "b")
-    assert "left out classes" in table.notes[0]
     np.save(tmp_path / "a.npy", X)
     assert files.read(tmp_path / "a.npy").frame.equals(table.frame.select("X"))
 

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 from nearkin import files
+from nearkin.columns.kinds import type_columns
 
 EXTENSIONS = ["csv", "tsv", "csv.gz", "jsonl", "json", "parquet", "xlsx", "npz", "npy"]
 FRAME = pl.DataFrame(
@@ -36,7 +37,7 @@ def test_batches_read_back_as_the_same_values(tmp_path, extension):
     assert os.listdir(tmp_path) == [path.name]
 
     def values(source):
-        typed = files.type_columns(files.read(source), dict.fromkeys(FRAME.columns))
+        typed = type_columns(files.read(source), dict.fromkeys(FRAME.columns))
         return [(found.kind, cells.to_list()) for found, cells in typed.values()]
 
     assert values(path) == values(FRAME)

@@ -118,12 +118,12 @@ def test_a_classifier_keeps_its_labels_and_can_learn_more(path, labels):
 
 
 def through_a_file(value, path):
-    encoder = tree.Encoder()
+    encoder = tree.Packer()
     document = encoder.encode(value)
     with open(path, "wb") as stream:
         container.write(stream, document, encoder.members)
     archive = container.Archive(np.fromfile(path, np.uint8))
-    return tree.Decoder(archive).decode(archive.document())
+    return tree.Unpacker(archive).decode(archive.document())
 
 
 @pytest.mark.parametrize(

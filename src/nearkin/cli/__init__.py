@@ -4,6 +4,7 @@ A command imports what is heavy inside that function, so that `--help` answers a
 bad input by raising, and `main` turns the error into one line.
 """
 
+import functools
 import gc
 import os
 import sys
@@ -15,6 +16,7 @@ from typing import Annotated
 import typer
 
 from nearkin.cli import terminal
+from nearkin.messages import NearkinWarning, naming_flags
 
 _COMMANDS = ("predict", "fill", "evaluate", "audit", "explain", "fit", "uql")
 _BAD_INPUT = (ValueError, TypeError, OSError, ImportError)
@@ -67,8 +69,10 @@ def _cause(error: Exception) -> str:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: terminal.say(f"note: {message}")
+        with warnings.catch_warnings(), naming_flags():
+            say_once = functools.cache(terminal.say)
+            warnings.simplefilter("always", NearkinWarning)
+            warnings.showwarning = lambda message, *_, **__: say_once(f"note: {message}")
             _run(list(sys.argv[1:] if arguments is None else arguments))
     except typer.Exit as stop:
         return stop.exit_code

@@ -9,7 +9,6 @@ from nearkin.cli.options import (
     Data,
     ModelOptions,
     check_not_input,
-    say_notes,
     with_model_options,
 )
 
@@ -44,8 +43,6 @@ def command(
     held_out = None if test is None else options.read(test)
     model = options.fit(data)
     evaluation = model.evaluate(held_out)
-    if held_out is not None:
-        say_notes(held_out)
     if report:
         from nearkin.report import write_report
 

@@ -5,7 +5,6 @@ from nearkin.cli.options import (
     ModelOptions,
     Output,
     ShowNeighbors,
-    say_notes,
     with_model_options,
 )
 
@@ -27,10 +26,9 @@ def command(
     files.check_output(output)
     table = options.read(data)
     model = options.fit(table)
-    said, blank = set(table.notes), len(table) - model.row_count_
+    blank = len(table) - model.row_count_
     with terminal.progress("Filling", blank) as advance:
         result = model.fill(table, neighbors=neighbors, min_share=min_share, progress=advance)
     files.write(result, output, like=table)
-    say_notes(table, said)
     filled = result.to_series(table.frame.width).sum()
     terminal.say(f"Filled {filled:,} of {blank:,} blank labels" + terminal.destination(output))

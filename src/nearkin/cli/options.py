@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from nearkin.cli import terminal
+from nearkin.cli.reading import ReadingOptions
 
 if TYPE_CHECKING:
     from nearkin.files import Table
@@ -35,8 +36,6 @@ MinShare = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
-_READING = ("encoding", "decimal", "sheet")
-
 
 def _column(help: str) -> Any:
     return Option(metavar="COL", help=help)
@@ -47,7 +46,7 @@ def _columns(help: str) -> Any:
 
 
 @dataclass(frozen=True)
-class ModelOptions:
+class ModelOptions(ReadingOptions):
     """How to read a table and what to fit to it. Each field is an option of every table command."""
 
     label: Annotated[str | None, _column("The column to predict; in an .npz file, y.")] = None
@@ -93,20 +92,9 @@ class ModelOptions:
     balanced: Annotated[
         bool, Option("--balanced", help="Give every class the same total weight, however rare.")
     ] = False
-    encoding: Annotated[
-        str | None, Option(metavar="NAME", help="Of text files, such as cp1252. Default: detected.")
-    ] = None
-    decimal: Annotated[
-        str | None, Option(metavar="MARK", help="A point or a comma. Default: detected.")
-    ] = None
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of an xlsx file.")] = None
     jobs: Annotated[
         int | None, Option(min=1, metavar="N", help="Threads that search. Default: all cores.")
     ] = None
-
-    @property
-    def reading(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _READING}
 
     @property
     def given_for_fitting(self) -> list[str]:
@@ -114,14 +102,9 @@ class ModelOptions:
         return [
             "-k" if field.name == "k" else f"--{'no-' * (value is False)}{field.name}"
             for field in fields(self)
-            if field.name not in (*_READING, "label", "jobs")
+            if field.name not in (*self.reading, "label", "jobs")
             and (value := getattr(self, field.name)) != field.default
         ]
-
-    def read(self, source: "str | Table") -> "Table":
-        from nearkin import files
-
-        return files.read(source, **self.reading) if isinstance(source, str) else source
 
     def fit(self, source: "str | Table") -> "TableClassifier":
         """Fit a model, and say on standard error how it treats the table."""
@@ -143,7 +126,6 @@ class ModelOptions:
             balanced=self.balanced,
             n_jobs=self.jobs,
         ).fit(table)
-        say_notes(table)
         for line in model.describe().splitlines():
             terminal.say(line)
         return model
@@ -173,15 +155,6 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
     expanded.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
     expanded.__annotations__ = {each.name: each.annotation for each in named}
     return expanded
-
-
-def say_notes(table: "Table", said: set[str] | None = None) -> None:
-    """Pass on what was noticed in reading a table, each thing once."""
-    said = set() if said is None else said
-    for note in table.notes:
-        if note not in said:
-            terminal.say(f"note: {note}")
-            said.add(note)
 
 
 def check_not_input(output: Path, *sources: str | None) -> None:

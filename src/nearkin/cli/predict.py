@@ -13,7 +13,6 @@ from nearkin.cli.options import (
     Output,
     ShowNeighbors,
     check_not_input,
-    say_notes,
     with_model_options,
 )
 
@@ -54,7 +53,6 @@ def command(
 
     # Spelling out an array's every number would take longer than the search, and help nobody.
     repeat_arrays = not _is_array_file(new) or _is_array_file(output, ".parquet")
-    said: set[str] = set()
     rows = blank = 0
     with files.writer(output, like=first) as write, ExitStack() as bar:
         advance = bar.enter_context(terminal.progress("Predicting", None))
@@ -71,7 +69,6 @@ def command(
             if output is None and sys.stdout.isatty():
                 bar.close()  # the rows are about to take the screen
             write(result)
-            say_notes(batch, said)
     terminal.say(f"Labelled {rows - blank:,} of {rows:,} rows" + terminal.destination(output))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from nearkin.files.errors import printable
+from nearkin.messages import printable
 
 
 def say(message: str) -> None:

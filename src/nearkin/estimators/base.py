@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin import distributed
 from nearkin.estimators import metrics, state, validation
-from nearkin.search.external import ExternalIndex
+from nearkin.estimators.external import ExternalIndex
 from nearkin.search.index import Index
 from nearkin.search.inputs import Rows
 from nearkin.search.metrics import Metric

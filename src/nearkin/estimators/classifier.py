@@ -10,8 +10,11 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from nearkin.classify import balance
-from nearkin.classify.vote import (
+from nearkin.estimators import state, weighting
+from nearkin.estimators.base import NeighborsEstimator
+from nearkin.estimators.targets import Labels, Output
+from nearkin.predict import balance
+from nearkin.predict.vote import (
     DEFAULT_TEMPERATURE,
     TIE_RULES,
     Weighting,
@@ -19,9 +22,6 @@ from nearkin.classify.vote import (
     shares,
     vote,
 )
-from nearkin.estimators import state, weighting
-from nearkin.estimators.base import NeighborsEstimator
-from nearkin.estimators.targets import Labels, Output
 from nearkin.search.results import Neighbors
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.neighbors import VALID_METRICS, VALID_METRICS_SPARSE
 
 from nearkin import distributed
+from nearkin.estimators.external import ExternalIndex
 from nearkin.search import inputs
-from nearkin.search.external import ExternalIndex
 from nearkin.search.index import Index
 from nearkin.search.metrics import ALIASES, NAMES, Metric, resolve
 

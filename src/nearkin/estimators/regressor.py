@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from nearkin.classify.vote import DEFAULT_TEMPERATURE, Weighting, check_options, weigh
 from nearkin.estimators import state, weighting
 from nearkin.estimators.base import NeighborsEstimator
 from nearkin.estimators.targets import Values
+from nearkin.predict.vote import DEFAULT_TEMPERATURE, Weighting, check_options, weigh
 from nearkin.search.results import Neighbors
 
 

@@ -14,7 +14,7 @@ from scipy.special import xlogy
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
-from nearkin.classify.sweep import LeftOut, Score, mean_score
+from nearkin.predict.sweep import LeftOut, Score, mean_score
 from nearkin.search.inputs import Rows
 
 _EPSILON = np.finfo(np.float64).eps

@@ -11,12 +11,12 @@ from sklearn.metrics import get_scorer_names
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 
-from nearkin.classify import balance, sweep
-from nearkin.classify.vote import DEFAULT_TEMPERATURE, Weighting, shares, weigh
 from nearkin.distributed import is_dask
 from nearkin.estimators import scoring, state, validation, weighting
 from nearkin.estimators.base import COUNT
 from nearkin.estimators.classifier import VotingEstimator
+from nearkin.predict import balance, sweep
+from nearkin.predict.vote import DEFAULT_TEMPERATURE, Weighting, shares, weigh
 
 _ONE_CANDIDATE: dict[str, list[Any]] = {
     "metric": VotingEstimator._parameter_constraints["metric"],

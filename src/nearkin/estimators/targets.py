@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 
-from nearkin.classify import labels as labelling
+from nearkin.predict import labels as labelling
 
 Settled = TypeVar("Settled")
 

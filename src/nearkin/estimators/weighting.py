@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from nearkin.classify.vote import WEIGHTINGS
+from nearkin.predict.vote import WEIGHTINGS
 
 CONSTRAINTS: dict[str, list[Any]] = {
     "weights": [StrOptions(set(WEIGHTINGS)), callable, None],

@@ -1,7 +1,7 @@
 """The one reader and writer of users' files.
 
-Reading gives a `Table` of the cells as they were saved, typing turns one column of it into values,
-and writing gives the cells back. Each format's library is imported when that format is used.
+Reading gives a `Table` of the cells as they were saved, and writing gives the cells back. Each
+format's library is imported when that format is used.
 """
 
 from importlib import import_module
@@ -11,11 +11,7 @@ if TYPE_CHECKING:
     from nearkin.files.atomic import atomic_write as atomic_write
     from nearkin.files.cells import MISSING as MISSING
     from nearkin.files.cells import fold_text as fold_text
-    from nearkin.files.columns import ColumnType as ColumnType
-    from nearkin.files.columns import type_column as type_column
-    from nearkin.files.columns import type_columns as type_columns
     from nearkin.files.errors import FileError as FileError
-    from nearkin.files.errors import printable as printable
     from nearkin.files.names import match_name as match_name
     from nearkin.files.names import suggest as suggest
     from nearkin.files.reading import read as read
@@ -27,22 +23,19 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that saving an index does not import Polars.
 _HOMES = {
-    "MISSING": "cells",
-    "ColumnType": "columns",
-    "FileError": "errors",
-    "Table": "table",
-    "atomic_write": "atomic",
-    "check_output": "writing",
-    "fold_text": "cells",
-    "match_name": "names",
-    "printable": "errors",
-    "read": "reading",
-    "read_batches": "reading",
-    "suggest": "names",
-    "type_column": "columns",
-    "type_columns": "columns",
-    "write": "writing",
-    "writer": "writing",
+    "MISSING": "files.cells",
+    "FileError": "files.errors",
+    "Table": "files.table",
+    "atomic_write": "files.atomic",
+    "check_output": "files.writing",
+    "fold_text": "files.cells",
+    "match_name": "files.names",
+    "read": "files.reading",
+    "read_batches": "files.reading",
+    "suggest": "files.names",
+    "type_column": "columns.kinds",
+    "write": "files.writing",
+    "writer": "files.writing",
 }
 __all__ = list(_HOMES)
 
@@ -50,4 +43,4 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"nearkin.{_HOMES[name]}"), name)

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from nearkin.files import limits
 from nearkin.files.cells import flattened
-from nearkin.files.errors import FileError, quote
+from nearkin.files.errors import FileError
 from nearkin.files.source import Source, batch_rows, blaming
 from nearkin.files.table import Table, numbered
+from nearkin.messages import quote
 
 # NumPy parses a header as Python, and trusts the code points of text.
 _DAMAGE = (
@@ -98,7 +99,7 @@ def read_npz(source: Source) -> Table:
             raise FileError(f"{name}: save arrays X and y with equally many rows ({listed:.200})")
         table = numbered(frame_of(name, {k: a for k, a in arrays.items() if k not in others}), name)
     if others:
-        table.note(f"{name}: left out {', '.join(others)}, not being as long as X")
+        table.warn(f"{name}: left out {', '.join(others)}, not being as long as X")
     return table
 
 

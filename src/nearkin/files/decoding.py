@@ -9,6 +9,7 @@ from typing import TextIO
 from nearkin.files import limits
 from nearkin.files.errors import FileError
 from nearkin.files.source import Source
+from nearkin.messages import option, warn
 
 _SAMPLE_BYTES = 1 << 14
 _FIELD = re.compile(rb"[^,;\t\r\n]+")
@@ -34,7 +35,7 @@ def encoding_of(source: Source, given: str | None) -> str:
         web = chardet.EncodingEra.MODERN_WEB
         given = chardet.detect(_sample(source), encoding_era=web, prefer_superset=True)["encoding"]
     if given is None:
-        raise FileError(f"{source.name} is not text: save it as CSV, or give --encoding")
+        raise FileError(f"{source.name} is not text: save it as CSV, or give {option('encoding')}")
     try:
         "".encode(given)
     except LookupError:
@@ -46,10 +47,10 @@ def encoding_of(source: Source, given: str | None) -> str:
     return codec
 
 
-def encoding_notes(source: Source, encoding: str, given: str | None) -> list[str]:
-    if given or encoding.startswith("utf"):
-        return []
-    return [f"{source.name}: read as {encoding} text; give --encoding if its letters look wrong"]
+def name_guess(source: Source, encoding: str, given: str | None) -> None:
+    if not given and not encoding.startswith("utf"):
+        remedy = f"give {option('encoding')} if its letters look wrong"
+        warn(f"{source.name}: read as {encoding} text; {remedy}")
 
 
 @contextmanager
@@ -61,7 +62,7 @@ def text_of(source: Source, encoding: str) -> Iterator[TextIO]:
         near = bytes(error.object[max(error.start - 20, 0) : error.end + 10])
         raise FileError(
             f"{source.name} is not {encoding} text near {near!r}: "
-            "give --encoding, or save it as UTF-8"
+            f"give {option('encoding')}, or save it as UTF-8"
         ) from error
 
 

@@ -16,9 +16,10 @@ import numpy as np
 import polars as pl
 
 from nearkin.files import decoding, layout, limits
-from nearkin.files.errors import FileError, quote
+from nearkin.files.errors import FileError
 from nearkin.files.source import Source
 from nearkin.files.table import Dialect, Table
+from nearkin.messages import quote
 
 BLOCK_CHARACTERS = 1 << 23
 _SEPARATORS = [",", ";", "\t", "|"]
@@ -139,7 +140,8 @@ def read_delimited(source: Source, given_encoding: str | None) -> Iterator[Table
         top = "".join(lines[: layout.HEAD_ROWS])
         rest = itertools.chain(unread := iter(lines[layout.HEAD_ROWS :]), rest)
         head = list(_records(syntax, top, rest, name, 1))
-        header, skipped, notes = layout.find_layout(head, name)
+        header, skipped = layout.find_layout(head, name)
+        decoding.name_guess(source, encoding, given_encoding)
         names = list(header)
 
         def parse(block: str, first_row: int) -> pl.DataFrame:
@@ -163,7 +165,6 @@ def read_delimited(source: Source, given_encoding: str | None) -> Iterator[Table
             name,
             header,
             Dialect(separator, encoding, line_end, has_mark),
-            notes=decoding.encoding_notes(source, encoding, given_encoding) + notes,
         )
         unused = layout.unused_columns(table)
         while True:

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from nearkin.files.cells import from_values
-from nearkin.files.errors import FileError, quote
+from nearkin.files.errors import FileError
+from nearkin.messages import quote
 
 NAME = "the table"
 

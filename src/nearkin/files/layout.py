@@ -14,9 +14,10 @@ import polars as pl
 
 from nearkin.files import limits
 from nearkin.files.cells import MISSING, PADDING, by_position, unnamed
-from nearkin.files.errors import FileError, quote
-from nearkin.files.numbers import parse_numbers
+from nearkin.files.errors import FileError
+from nearkin.files.numerals import parse_numbers
 from nearkin.files.table import Table
+from nearkin.messages import option, quote, warn
 
 HEAD_ROWS = 100
 _FENCE = "```"  # around a table that was copied from Markdown
@@ -26,10 +27,9 @@ _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|totaal):?", re.I
 Row = Sequence[str | None]
 
 
-class Layout(NamedTuple):
+class Heading(NamedTuple):
     header: dict[str, str]  # for every column of the grid: our name, and the text that was saved
     skipped: int  # rows before the first row of data
-    notes: list[str]
 
 
 def _is_number(cell: str) -> bool:
@@ -86,7 +86,7 @@ def _distinct_names(header: Row) -> dict[str, str]:
     return names
 
 
-def find_layout(head: Sequence[Row], name: str, first_row: int = 1) -> Layout:
+def find_layout(head: Sequence[Row], name: str, first_row: int = 1) -> Heading:
     limits.check_columns(name, max(map(len, head), default=0))
     rows = [
         {column: text for column, cell in enumerate(row) if (text := (cell or "").strip(PADDING))}
@@ -97,17 +97,18 @@ def find_layout(head: Sequence[Row], name: str, first_row: int = 1) -> Layout:
     header = _header_row(rows)
     inner = (cell for row in rows for cell in row.values())
     if any("\0" in cell for cell in itertools.chain(filter(None, head[header]), inner)):
-        raise FileError(f"{name} is not text, or is UTF-16: save it as UTF-8, or give --encoding")
-    notes = []
+        raise FileError(
+            f"{name} is not text, or is UTF-16: save it as UTF-8, or give {option('encoding')}"
+        )
     if title := next((cell for row in rows[:header] for cell in row.values()), None):
-        notes.append(
+        warn(
             f"{name}: the column names are in row {first_row + header}, "
             f"so what is above them ({quote(title)}) was left out"
         )
     has_units = _is_units(rows[header + 1 :])
     if has_units:
-        notes.append(f"{name}, row {first_row + header + 1}: left out as a row of units")
-    return Layout(_distinct_names(head[header]), header + 1 + has_units, notes)
+        warn(f"{name}, row {first_row + header + 1}: left out as a row of units")
+    return Heading(_distinct_names(head[header]), header + 1 + has_units)
 
 
 def _all_blank(text: pl.DataFrame) -> pl.Series:
@@ -160,5 +161,5 @@ def without_totals(table: Table) -> Table:
         return table
     if not any(_ends_in_sum(table.frame[name]) for name, cell in last.items() if cell is not None):
         return table
-    table.note(f"{table.where(len(table) - 1)}: left out as a row of totals")
+    table.warn(f"{table.where(len(table) - 1)}: left out as a row of totals")
     return replace(table, frame=table.frame[:-1], rows=table.rows[:-1])

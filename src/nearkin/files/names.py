@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
-from nearkin.files.errors import quote
+from nearkin.messages import quote
 
 _LISTED = 12
 

@@ -59,5 +59,5 @@ def read_records(source: Source, given_encoding: str | None) -> Table:
         frame = pl.DataFrame(
             {key: from_values(key, [row.get(key) for row in records.values()]) for key in keys}
         )
-    notes = decoding.encoding_notes(source, encoding, given_encoding)
-    return Table(frame, np.fromiter(records, np.int64), name, notes=notes)
+    decoding.name_guess(source, encoding, given_encoding)
+    return Table(frame, np.fromiter(records, np.int64), name)

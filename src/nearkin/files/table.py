@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.files.errors import FileError, printable, quote
+from nearkin.files.errors import FileError
 from nearkin.files.names import fold_name, suggest
+from nearkin.messages import quote, warn
 
 
 class Dialect(NamedTuple):
@@ -24,7 +25,7 @@ class Dialect(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """All of a file or frame, or one batch of it. Batches share `notes` and `formats`."""
+    """All of a file or frame, or one batch of it. Batches share `warned` and `formats`."""
 
     frame: pl.DataFrame
     rows: NDArray[np.int64]  # as a spreadsheet numbers them; from 0 for arrays and frames
@@ -34,7 +35,7 @@ class Table:
     decimal: str | None = None  # the mark that the user asked for
     progress: float = 1.0
     workbook: Path | None = None  # the source, if it has sheets besides this one
-    notes: list[str] = field(default_factory=list)
+    warned: set[str] = field(default_factory=set)
     formats: dict[str, str] = field(default_factory=dict)  # spellings that typing has settled
 
     def __len__(self) -> int:
@@ -54,9 +55,11 @@ class Table:
         cell = self.frame[column].slice(position, 1).to_list()[0]
         raise FileError(f"{self.where(position, column)}: {quote(cell)} {problem}")
 
-    def note(self, message: str) -> None:
-        if (message := printable(message)) not in self.notes:
-            self.notes.append(message)
+    def warn(self, message: str) -> None:
+        """Warn once, however many batches meet the same thing."""
+        if message not in self.warned:
+            self.warned.add(message)
+            warn(message)
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:

@@ -17,10 +17,11 @@ import polars as pl
 
 from nearkin.files import layout, limits
 from nearkin.files.cells import flattened, unnamed, whole_as_integers
-from nearkin.files.errors import FileError, quote
+from nearkin.files.errors import FileError
 from nearkin.files.names import match_name, suggest
 from nearkin.files.source import Source, blaming
 from nearkin.files.table import Table
+from nearkin.messages import option, quote, warn
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _DIGITS = 15  # a spreadsheet shows and keeps no more
@@ -101,8 +102,9 @@ def read_workbook(source: Source, wanted: str | None) -> Table:
         book = fastexcel.read_excel(source.path.read_bytes())
         title, grid = _choose_sheet(book, name, wanted)
         has_others = len(book.sheet_names) > 1
-        notes = [f"{name}: read sheet {quote(title)}; --sheet picks another"]
-        header, skipped, layout_notes = layout.find_layout(grid.head(layout.HEAD_ROWS).rows(), name)
+        if has_others and wanted is None:
+            warn(f"{name}: read sheet {quote(title)}; {option('sheet')} picks another")
+        header, skipped = layout.find_layout(grid.head(layout.HEAD_ROWS).rows(), name)
         grid.columns = list(header)
         table = Table(
             grid[skipped:],
@@ -110,7 +112,6 @@ def read_workbook(source: Source, wanted: str | None) -> Table:
             name,
             header,
             workbook=source.path if has_others else None,
-            notes=(notes if has_others and wanted is None else []) + layout_notes,
         )
         table = layout.without_totals(layout.without_empty_rows(table))
 

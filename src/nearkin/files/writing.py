@@ -13,10 +13,11 @@ import polars as pl
 
 from nearkin.files.atomic import atomic_write, check_folder
 from nearkin.files.cells import flattened
-from nearkin.files.errors import FileError, printable, quote
-from nearkin.files.numbers import file_mark
+from nearkin.files.errors import FileError
+from nearkin.files.numerals import file_mark
 from nearkin.files.source import FORMATS, extension_of
 from nearkin.files.table import Dialect, Table
+from nearkin.messages import printable, quote
 
 Target: TypeAlias = str | os.PathLike[str] | None
 Write: TypeAlias = Callable[[pl.DataFrame], None]

@@ -5,11 +5,11 @@ from contextlib import suppress
 import polars as pl
 
 from nearkin import files
+from nearkin.columns.kinds import ColumnType, other_readings, type_column
 from nearkin.graph import columns
 
-_TEXT, _NUMBER, _BOOLEAN = map(files.ColumnType, ("text", "number", "boolean"))
+_TEXT, _NUMBER, _BOOLEAN = map(ColumnType, ("text", "number", "boolean"))
 _SAMPLE = 100
-_ADVICE_FOR_TABLES = "name the column in --categorical or --ignore"
 
 
 def text(table: files.Table, column: str, *, exact: bool) -> pl.Series:
@@ -17,7 +17,7 @@ def text(table: files.Table, column: str, *, exact: bool) -> pl.Series:
     cells = table.frame.get_column(column).alias("")
     if exact and cells.dtype == pl.String:
         return cells.str.replace('^""((?:"")*)$', "$1") if table.dialect else cells
-    return files.type_column(table, column, _TEXT)[1].alias("")
+    return type_column(table, column, _TEXT)[1].alias("")
 
 
 def delimited_text(values: pl.Series) -> pl.Series:
@@ -38,13 +38,13 @@ def declared(table: files.Table, column: str, dtype: pl.DataType, *, exact: bool
             table.refuse(column, bad, f"is not of the type {columns.type_name(dtype)}: correct it")
         cells = values
     elif dtype == pl.Boolean:
-        cells = files.type_column(table, column, _BOOLEAN)[1]
+        cells = type_column(table, column, _BOOLEAN)[1]
     elif cells.dtype == pl.String:
         # In a file of ours a point is a decimal point, whatever the other columns look like.
         if exact and (plain := cells.cast(dtype, strict=False)).count() == cells.count():
             cells = plain
         else:
-            cells = files.type_column(table, column, _NUMBER)[1]
+            cells = type_column(table, column, _NUMBER)[1]
     values = columns.as_property(cells, column)
     return columns.convert(values, dtype, lambda row: table.where(row, column))
 
@@ -65,10 +65,10 @@ def inferred(table: files.Table, column: str, *, exact: bool) -> pl.Series:
     if cells.str.contains(r"^0[0-9]+$").any():  # a code, such as a postcode, and not an amount
         return text(table, column, exact=False)
     try:
-        kind, values = files.type_column(table, column)
+        kind, values = type_column(table, column)
     except files.FileError as error:
         advice = "end the column's name in ':string'"
-        raise files.FileError(str(error).replace(_ADVICE_FOR_TABLES, advice)) from None
+        raise files.FileError(str(error).replace(other_readings(), advice)) from None
     if kind.kind in ("date", "empty") or values.dtype == pl.Int128:
         return text(table, column, exact=False)
     return columns.as_property(values, column)

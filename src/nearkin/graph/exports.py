@@ -11,6 +11,7 @@ from nearkin.graph import cells, columns, headers
 from nearkin.graph.columns import Numbers
 from nearkin.graph.headers import Field
 from nearkin.graph.nodes import Batch, Nodes, Schema
+from nearkin.messages import option
 
 _PLAIN_EDGE_COLUMNS = (("source", "target"), ("from", "to"), ("src", "dst"), ("start", "end"))
 
@@ -95,9 +96,9 @@ def _nodes(sources: list[_Source], schema: str | None) -> tuple[Nodes, set[str]]
     ids = [source.text(field) for source, field in zip(sources, fields, strict=True)]
     for source, given in zip(sources, ids, strict=True):
         if given.has_nulls():
-            source.table.note(
+            source.table.warn(
                 f"{source.table.name}: {given.null_count():,} of {len(given):,} nodes have no _id, "
-                "so their _uuid stands in; --id, or id= in Python, names a column of ids"
+                f"so their _uuid stands in; {option('id')} names a column of ids"
             )
     spaces = [field.space if field else None for field in fields]
     prefixed = _clashing(ids, spaces)

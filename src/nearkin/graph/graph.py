@@ -12,11 +12,12 @@ import numpy as np
 import polars as pl
 
 from nearkin import files
-from nearkin.classify.vote import Weighting, check_options
 from nearkin.graph import columns, exports, memory, saving, voters
 from nearkin.graph.columns import Numbers
 from nearkin.graph.nodes import Nodes, Schema
 from nearkin.graph.voters import COSINE, Settings, Voters
+from nearkin.messages import warn
+from nearkin.predict.vote import Weighting, check_options
 from nearkin.search.inputs import check_count
 from nearkin.search.metrics import resolve
 
@@ -87,8 +88,6 @@ class Graph:
             files.read(path, encoding=encoding, decimal=decimal) for path in (*paths, *edge_paths)
         ]
         graph = cls._of(exports.load(tables[: len(paths)], tables[len(paths) :], schema, id))
-        for note in (note for table in tables for note in table.notes):
-            voters.warn(note)
         graph._reserved = [Path(path).expanduser().resolve() for path in (*paths, *edge_paths)]
         return graph
 
@@ -234,7 +233,7 @@ class Graph:
             outcome = electorate.elect(rows, k, weights, ties)
             predictions = electorate.elected(outcome)
             if faults := electorate.faults(rows):
-                voters.warn("; ".join(faults))
+                warn("; ".join(faults))
             if write is not None:
                 owner, name = voters.split_name(now, write)
                 if owner not in (None, home.name):

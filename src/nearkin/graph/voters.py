@@ -1,9 +1,6 @@
 """The nodes of one schema that can vote, indexed once for any number of elections."""
 
-import sys
-import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin import files
-from nearkin.classify.vote import Weighting, vote, weigh
 from nearkin.graph import columns, features
 from nearkin.graph.columns import Numbers
 from nearkin.graph.nodes import Nodes, Schema
+from nearkin.predict.vote import Weighting, vote, weigh
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
 from nearkin.search.results import Neighbors
@@ -96,14 +93,6 @@ def _lookalikes(labels: pl.Series) -> list[str]:
         return []
     first, second, *_ = labels.filter(keys == keys.filter(shared)[0])
     return [f"the labels {first!r} and {second!r} look alike but count as different classes"]
-
-
-def warn(message: str) -> None:
-    """A warning that points at the user's own line of code."""
-    package, frame, level = str(Path(__file__).parents[1]), sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 class Voters:

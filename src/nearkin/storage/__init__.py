@@ -33,7 +33,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     Whatever stops the writing, `path` holds either all of the new model or all that it held before.
     """
-    from nearkin.storage.tree import Encoder
+    from nearkin.storage.tree import Packer
 
     kind = type(model).__name__
     if kind not in KINDS or type(model) is not getattr(nearkin, kind):
@@ -41,10 +41,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             f"cannot save a {type(model).__module__}.{kind}: "
             f"the model comes first, and is one of nearkin's {', '.join(KINDS)}"
         )
-    encoder = Encoder()
-    state = encoder.encode(model if kind == "Index" else model._state())
+    packer = Packer()
+    state = packer.encode(model if kind == "Index" else model._state())
     with files.atomic_write(path) as stream:
-        container.write(stream, {"version": VERSION, "kind": kind, "state": state}, encoder.members)
+        container.write(stream, {"version": VERSION, "kind": kind, "state": state}, packer.members)
 
 
 def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> Any:
@@ -62,7 +62,7 @@ def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> Any:
         with ThreadPoolExecutor(1) as beside:  # importing Numba takes as long as a large read
             tree = beside.submit(import_module, "nearkin.storage.tree")
             buffer, intact = container.read(stream, memory_map=memory_map)
-    decoder = tree.result().Decoder
+    unpacker = tree.result().Unpacker
 
     # A newer format may have another checksum, so the version is looked at first.
     with _as_damage(name, None if intact else _MISMATCH):
@@ -80,7 +80,7 @@ def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> Any:
         kind = document["kind"]
         if version != VERSION or kind not in KINDS:
             raise ValueError(f"there is no {kind!r} of version {version!r}")
-        model_class, state = getattr(nearkin, kind), decoder(archive).decode(document["state"])
+        model_class, state = getattr(nearkin, kind), unpacker(archive).decode(document["state"])
         if kind != "Index":
             return model_class._from_state(state)
         if type(state) is not model_class:
@@ -99,7 +99,7 @@ def is_saved(path: str | os.PathLike[str]) -> bool:
 
 
 def _error(message: str) -> Exception:
-    return files.FileError(files.printable(message))
+    return files.FileError(message)
 
 
 @contextlib.contextmanager

@@ -54,7 +54,7 @@ def _cannot_save(what: str) -> TypeError:
     )
 
 
-class Encoder:
+class Packer:
     def __init__(self) -> None:
         self.members: dict[str, Member] = {}
 
@@ -133,7 +133,7 @@ class Encoder:
         return {**self.encode({**settings, "removed": removed}), "data": stored}
 
 
-class Decoder:
+class Unpacker:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
 

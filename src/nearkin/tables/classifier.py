@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from nearkin import files
-from nearkin.classify import audit, sweep
-from nearkin.classify.vote import WEIGHTINGS
 from nearkin.files import Table
 from nearkin.files.cells import only
-from nearkin.files.errors import quote
+from nearkin.messages import quote
+from nearkin.predict import audit, sweep
+from nearkin.predict.vote import WEIGHTINGS
 from nearkin.search import inputs, metrics
 from nearkin.search.kernels import pool
 from nearkin.tables import description, evaluation, explanation, origin, results

@@ -1,6 +1,6 @@
 """How each column is treated and which settings are in use, for people to read."""
 
-from nearkin.files.errors import printable, quote
+from nearkin.messages import printable, quote
 from nearkin.tables.features import Feature
 from nearkin.tables.model import Model
 from nearkin.tables.origin import Origin

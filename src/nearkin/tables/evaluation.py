@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.classify import sweep
-from nearkin.classify.sweep import LeftOut, Score
+from nearkin.predict import sweep
+from nearkin.predict.sweep import LeftOut, Score
 from nearkin.tables.model import Model
 from nearkin.tables.tuning import Settings
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.classify.balance import weigh_neighbors
+from nearkin.predict.balance import weigh_neighbors
 from nearkin.search import inputs
 from nearkin.search.inputs import Rows
 from nearkin.search.results import Neighbors

@@ -9,9 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin import files
-from nearkin.files import ColumnType, Table
+from nearkin.columns.kinds import ColumnType, type_columns
+from nearkin.files import Table
 from nearkin.files.cells import EXACT_INTEGERS, as_text, unnamed
-from nearkin.files.errors import quote
+from nearkin.messages import quote
 from nearkin.search import inputs
 from nearkin.tables.encoding import Cells, Layout
 from nearkin.tables.labels import places
@@ -51,16 +52,14 @@ class Features(NamedTuple):
         """The cells of new rows, whose columns may be in any order and spelt another way."""
         # Categories are matched through their few distinct cells, so their text needs no typing.
         wanted = {each.name: each.type for each in self.all if each.type != TEXT}
-        values = {
-            name: unnamed(typed) for name, (_, typed) in files.type_columns(table, wanted).items()
-        }
+        values = {name: unnamed(typed) for name, (_, typed) in type_columns(table, wanted).items()}
         for feature in self.categorical:
             values.setdefault(feature.name, unnamed(table.frame[table.column(feature.name)]))
         cells = self.cells([values[name] for name in self.names])
         for place in np.flatnonzero((cells.codes < 0).any(axis=0)):
             name = self.categorical[place].name
             if values[name].filter(cells.codes[:, place] < 0).count():
-                table.note(
+                table.warn(
                     f"{table.name}: {quote(name)} has categories that no labelled row has, "
                     "which count as different from all the others"
                 )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nearkin import files
 from nearkin.files import Table
 from nearkin.files.cells import as_text, unnamed
-from nearkin.files.errors import quote
+from nearkin.messages import quote
 
 # Fewer than in a column of numbers, since "none", "-" and "Na" are all some table's classes.
 _BLANKS = ("?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
@@ -69,7 +69,7 @@ def read_labels(table: Table, column: str, known: pl.Series | None = None) -> La
     blanks = blanks.filter(~blanks.is_in(earlier["key"].implode())).sort()
     if len(blanks):
         named = " and ".join(map(quote, blanks))
-        table.note(f"{table.where(column=column)}: {named} counts as a blank label")
+        table.warn(f"{table.where(column=column)}: {named} counts as a blank label")
     fresh = (
         found.drop_nulls("key")
         .filter(~pl.col("key").is_in(pl.concat([blanks, earlier["key"]]).implode()))

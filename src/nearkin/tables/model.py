@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.classify import balance
-from nearkin.classify.sweep import Sizes
-from nearkin.classify.vote import WEIGHTINGS, Votes, vote
-from nearkin.files import ColumnType
+from nearkin.columns.kinds import ColumnType
+from nearkin.predict import balance
+from nearkin.predict.sweep import Sizes
+from nearkin.predict.vote import WEIGHTINGS, Votes, vote
 from nearkin.search.index import Index
 from nearkin.search.inputs import Rows
 from nearkin.search.results import Neighbors

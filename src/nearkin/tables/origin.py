@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.classify import sweep
-from nearkin.classify.sweep import LeftOut
 from nearkin.files import Table
 from nearkin.files.cells import as_text, unnamed
-from nearkin.files.errors import quote
+from nearkin.messages import quote
+from nearkin.predict import sweep
+from nearkin.predict.sweep import LeftOut
 from nearkin.tables import labels as labelling
 from nearkin.tables import roles, tuning
 from nearkin.tables.features import category_keys
@@ -121,7 +121,7 @@ def fit(table: Table, request: Request, *, borrowed: bool) -> tuple[Model, Origi
     blind = model.blind(cells)
     if blind.any():
         where = table.where(int(labelled[blind.argmax()]))
-        table.note(f"{where} {model.blindness} (in all, {blind.sum():,} of the labelled rows)")
+        table.warn(f"{where} {model.blindness} (in all, {blind.sum():,} of the labelled rows)")
     left_out = {name: why for name, why in reserved.items() if name != label} | found.left_out
     return model, Origin(
         table,

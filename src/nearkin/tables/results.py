@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.classify.vote import Votes
 from nearkin.files import Table
 from nearkin.files.cells import as_text, only, unnamed
+from nearkin.predict.vote import Votes
 
 _ADDED = re.compile(r"(prediction|filled|vote_share|runner_up|tied|neighbors)(_\d+)?")
 _SHARE_DIGITS = 4
@@ -62,7 +62,7 @@ def beside(source: Any, table: Table, added: pl.DataFrame, fill: pl.Series | Non
         number += 1
         suffix = f"_{number}"
     if suffix:
-        table.note(f"{table.name} has a column named like a new one, so these end in {suffix}")
+        table.warn(f"{table.name} has a column named like a new one, so these end in {suffix}")
     columns = [column.rename(column.name + suffix) for column in added]
     pandas = sys.modules.get("pandas")  # nobody holds a pandas frame without importing it
     if pandas and isinstance(source, pandas.DataFrame):

@@ -9,9 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin import files
-from nearkin.files import ColumnType, Table
+from nearkin.columns.kinds import ColumnType, type_columns
+from nearkin.files import Table
 from nearkin.files.cells import as_text, unnamed
-from nearkin.files.errors import quote
+from nearkin.messages import quote
 from nearkin.tables import results
 from nearkin.tables.encoding import Cells
 from nearkin.tables.features import TEXT, Feature, Features, as_numbers, category_keys, is_too_large
@@ -60,9 +61,7 @@ def assign_roles(table: Table, labelled: NDArray[np.int64], wishes: Wishes) -> R
     names = [name for name in table.frame.columns if name not in skipped]
     if not wishes.as_given:
         names.sort(key=str.casefold)  # the order of a sum can decide a tie; a file's order must not
-    typed = files.type_columns(
-        table, {name: TEXT if name in categorical else None for name in names}
-    )
+    typed = type_columns(table, {name: TEXT if name in categorical else None for name in names})
 
     usable: list[tuple[Feature, pl.Series]] = []
     runs: list[tuple[Feature, pl.Series]] = []

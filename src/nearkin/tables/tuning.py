@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.classify import sweep
-from nearkin.classify.sweep import LeftOut
+from nearkin.predict import sweep
+from nearkin.predict.sweep import LeftOut
 from nearkin.search.index import Index
 from nearkin.tables.encoding import Cells, Encoder, Layout, is_zero
 from nearkin.tables.relevance import column_weights

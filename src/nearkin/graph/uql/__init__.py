@@ -6,12 +6,13 @@ from pathlib import Path
 import polars as pl
 
 from nearkin import files
-from nearkin.graph import columns, voters
+from nearkin.graph import columns
 from nearkin.graph.nodes import Nodes
 from nearkin.graph.uql import clauses, syntax
 from nearkin.graph.uql.expressions import Evaluator, unused
 from nearkin.graph.uql.scope import Scope, Script
 from nearkin.graph.uql.syntax import UQLError
+from nearkin.messages import warn
 
 __all__ = ["Results", "UQLError", "run"]
 
@@ -40,7 +41,7 @@ def run(text: str, nodes: Nodes, folder: Path, reserved: list[Path]) -> tuple[No
             frame = shown.struct.unnest() if is_record else columns.frame({name: shown})
             results[unused(name, results)] = frame
     for warning in dict.fromkeys(script.warnings):
-        voters.warn(warning)
+        warn(warning)
     with ExitStack() as outputs:
         for path, content in script.writebacks.items():
             outputs.enter_context(files.atomic_write(path)).write(content.encode())

@@ -11,7 +11,7 @@ from nearkin.graph.columns import Numbers
 from nearkin.graph.uql import syntax, values
 from nearkin.graph.uql.changes import text_of
 from nearkin.graph.uql.expressions import Evaluator, constant, uses
-from nearkin.graph.uql.scope import Key, Scope, Script, Table, check_size, new_link
+from nearkin.graph.uql.scope import Bindings, Key, Scope, Script, check_size, new_link
 from nearkin.graph.uql.syntax import Tree, error
 from nearkin.graph.voters import Outcome, Voters
 from nearkin.search.inputs import check_count
@@ -19,7 +19,7 @@ from nearkin.search.inputs import check_count
 _PARAMETERS = ["node_id", "node_schema_property", "top_k", "target_schema_property"]
 
 
-class _Part(NamedTuple):
+class _Targets(NamedTuple):
     """The targets that share a schema and a `top_k`."""
 
     chosen: Numbers  # rows of the table
@@ -73,7 +73,7 @@ def algo(scope: Scope, name: Tree, *parts: Tree) -> None:
     scope.replace(table, table.plus({names[0]: elected, link: pl.Series(np.arange(count))}))
     near = {"node": pl.Series(script.nodes.uuids[positions]), "similarity": pl.Series(similarities)}
     beside: dict[Key, pl.Series] = {names[1]: values.record(near), link: pl.Series(owners)}
-    scope.replace(None, Table(table.runs[owners], beside))
+    scope.replace(None, Bindings(table.runs[owners], beside))
 
 
 def _destinations(scope: Scope, tree: Tree) -> dict[str, str]:
@@ -102,7 +102,7 @@ def _property_names(scope: Scope, tree: Tree) -> list[str]:
     return names if isinstance(names, list) else [names]
 
 
-def _elect(scope: Scope, table: Table, parameters: dict[str, Tree]) -> list[_Part]:
+def _elect(scope: Scope, table: Bindings, parameters: dict[str, Tree]) -> list[_Targets]:
     script, evaluator = scope.script, Evaluator(scope, table)
     nodes, compared = script.nodes, parameters["node_schema_property"]
     label = _property_name(scope, parameters["target_schema_property"], "target_schema_property")
@@ -133,7 +133,7 @@ def _elect(scope: Scope, table: Table, parameters: dict[str, Tree]) -> list[_Par
         for k in np.unique(sizes[chosen]).tolist():
             same = sizes[chosen] == k
             outcome = electorate.elect(rows[same], k)
-            elections.append(_Part(chosen[same], rows[same], electorate, outcome))
+            elections.append(_Targets(chosen[same], rows[same], electorate, outcome))
         faults += electorate.faults(rows)
         if skipped := len(schema.positions) - len(electorate.positions):
             script.notes.append(
@@ -145,7 +145,7 @@ def _elect(scope: Scope, table: Table, parameters: dict[str, Tree]) -> list[_Par
     return elections
 
 
-def _neighbors(elections: list[_Part]) -> tuple[Numbers, Numbers, np.ndarray]:
+def _neighbors(elections: list[_Targets]) -> tuple[Numbers, Numbers, np.ndarray]:
     """Each neighbour's target, position and similarity: least similar first, as Ultipa has them."""
     pieces: list[tuple[Any, Any, Any]] = [
         (np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
@@ -160,7 +160,7 @@ def _neighbors(elections: list[_Part]) -> tuple[Numbers, Numbers, np.ndarray]:
     return owners[order], positions[order], similarities[order]
 
 
-def _report(script: Script, labels: pl.Series, elections: list[_Part]) -> str:
+def _report(script: Script, labels: pl.Series, elections: list[_Targets]) -> str:
     """Ultipa's file for each target in turn: the label, then `top k : ` and a neighbour a line."""
     owners, positions, similarities = _neighbors(elections)
     ids = script.nodes.values("_id", positions).to_list()
@@ -191,7 +191,7 @@ def _output_path(script: Script, filename: str) -> Path:
     return path
 
 
-def _store(script: Script, target: str, elections: list[_Part]) -> None:
+def _store(script: Script, target: str, elections: list[_Targets]) -> None:
     owner, name = voters.split_name(script.nodes, target)
     for _, rows, electorate, outcome in elections:
         schema = script.nodes.schema(electorate.schema.name)

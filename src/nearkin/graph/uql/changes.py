@@ -10,7 +10,7 @@ from nearkin.graph.columns import Place
 from nearkin.graph.nodes import Batch, Nodes, Schema
 from nearkin.graph.uql import syntax, values
 from nearkin.graph.uql.expressions import constant
-from nearkin.graph.uql.scope import Scope, Table
+from nearkin.graph.uql.scope import Bindings, Scope
 from nearkin.graph.uql.syntax import Tree, error, name_of
 
 _ONE = range(1, 2)
@@ -92,7 +92,7 @@ def insert(scope: Scope, *parts: Tree) -> None:
     script.nodes = script.nodes.with_nodes(Batch(ids, uuids, [added], _place(len(rows))))
     for alias in syntax.aliases(aliases, 1):
         new = values.as_nodes(start + added.positions)
-        scope.replace(None, Table(np.zeros(len(rows), np.int64), {alias: new}))
+        scope.replace(None, Bindings(np.zeros(len(rows), np.int64), {alias: new}))
 
 
 def _place(count: int, name: str | None = None) -> Place:

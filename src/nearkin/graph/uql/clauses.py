@@ -10,7 +10,7 @@ from nearkin.graph import columns
 from nearkin.graph.columns import Numbers
 from nearkin.graph.uql import algorithm, changes, finding, syntax, values
 from nearkin.graph.uql.expressions import Evaluator, title, uses
-from nearkin.graph.uql.scope import Key, Scope, Table, new_link, ranks
+from nearkin.graph.uql.scope import Bindings, Key, Scope, new_link, ranks
 from nearkin.graph.uql.syntax import Tree, error
 
 
@@ -37,7 +37,7 @@ def _expression(item: Tree) -> Tree:
     return item.children[0]
 
 
-def _named_columns(scope: Scope, table: Table, items: list[Tree]) -> dict[Key, pl.Series]:
+def _named_columns(scope: Scope, table: Bindings, items: list[Tree]) -> dict[Key, pl.Series]:
     named: dict[Key, pl.Series] = {}
     for item in items:
         if (name := title(scope, item)) in named:
@@ -50,7 +50,7 @@ def _with(scope: Scope, distinct: str | None, items: Tree) -> None:
     table = scope.focus(uses(scope, items), product=True)
     single = [item for item in items.children if not scope.holding(uses(scope, item))]
     by_row = [item for item in items.children if scope.holding(uses(scope, item))]
-    singles = _named_columns(scope, Table(np.arange(scope.run_count)), single)
+    singles = _named_columns(scope, Bindings(np.arange(scope.run_count)), single)
     if named := _named_columns(scope, table, by_row):
         extended = table.plus(named)
         if distinct:
@@ -75,7 +75,7 @@ def _group(scope: Scope, items: Tree) -> None:
     scope.grouping = link, members
 
 
-def _paged(scope: Scope, table: Table, clause: Tree) -> Numbers:
+def _paged(scope: Scope, table: Bindings, clause: Tree) -> Numbers:
     """The rows that `order by`, `skip` or `limit` leaves, in order."""
     if clause.data == "order":
         keys = [Evaluator(scope, table).column(_expression(key)) for key in clause.children]
@@ -124,7 +124,7 @@ def _result(
     scope: Scope, distinct: str | None, items: Tree, *paging: Tree, together: bool
 ) -> list[Returned]:
     """Items with the same rows are sorted and cut together, and the rest independently."""
-    aligned: dict[tuple[Table, ...], list[int]] = {}
+    aligned: dict[tuple[Bindings, ...], list[int]] = {}
     for number, item in enumerate(items.children):
         tables = scope.holding(uses(scope, items if together else item))
         aligned.setdefault(tuple(tables), []).append(number)

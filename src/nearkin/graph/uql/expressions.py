@@ -12,7 +12,7 @@ from nearkin import files
 from nearkin.graph import columns
 from nearkin.graph.columns import Numbers
 from nearkin.graph.uql import syntax, values
-from nearkin.graph.uql.scope import Key, Scope, Table
+from nearkin.graph.uql.scope import Bindings, Key, Scope
 from nearkin.graph.uql.syntax import Tree, error, name_of
 
 _NOT_LITERAL = object()
@@ -94,7 +94,7 @@ def constant(scope: Scope, tree: Tree, subject: str) -> Any:
     with syntax.located(tree):
         found = Evaluator(scope, table).value(tree)
         if len(found) > 1:
-            found = found.gather(Table(np.zeros(len(found), int)).groups([found])[0])
+            found = found.gather(Bindings(np.zeros(len(found), int)).groups([found])[0])
     if len(found) != 1:
         raise error(tree, f"{subject} must have one value, the same in every row")
     return found.to_list()[0]
@@ -103,7 +103,7 @@ def constant(scope: Scope, tree: Tree, subject: str) -> Any:
 class Evaluator:
     """Each method named after a rule of the grammar gives a value a row, or one for all rows."""
 
-    def __init__(self, scope: Scope, table: Table) -> None:
+    def __init__(self, scope: Scope, table: Bindings) -> None:
         self.scope, self.table, self.nodes = scope, table, scope.script.nodes
 
     def value(self, tree: Tree) -> pl.Series:
@@ -287,7 +287,7 @@ class Evaluator:
         if name == "collect":
             column = self.shown(column)
         if distinct:
-            first = Table(groups).groups([column])[0]
+            first = Bindings(groups).groups([column])[0]
             column, groups = columns.take(column, first), groups[first]
         count = int(max(groups.max(initial=-1), own.max(initial=-1))) + 1
         return columns.take(values.aggregate(name, column, groups, count), own)

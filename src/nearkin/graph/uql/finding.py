@@ -11,7 +11,7 @@ from nearkin.graph.columns import Numbers
 from nearkin.graph.nodes import SYSTEM_PROPERTIES, Schema
 from nearkin.graph.uql import syntax, values
 from nearkin.graph.uql.expressions import Evaluator, constant, leaves, uses
-from nearkin.graph.uql.scope import Scope, Table, check_size, matches, ranks
+from nearkin.graph.uql.scope import Bindings, Scope, check_size, matches, ranks
 from nearkin.graph.uql.syntax import Tree, error, name_of
 
 MAX_PAIRS = 2_000_000_000  # of an alias's row and a node, to test one by one
@@ -21,7 +21,7 @@ _BLOCK_PAIRS = 1 << 21
 class _Filter(Evaluator):
     """Each row of the table has a node beside it, whose properties need no alias."""
 
-    def __init__(self, scope: Scope, table: Table, schema: Schema, rows: Numbers) -> None:
+    def __init__(self, scope: Scope, table: Bindings, schema: Schema, rows: Numbers) -> None:
         super().__init__(scope, table)
         self._own, self._rows = schema, rows
         self._foreign = False  # whether the comparison at hand names another schema's property
@@ -89,7 +89,7 @@ def find(scope: Scope, *parts: Tree) -> None:
     elif argument.data != "filter":
         rows, positions = _by_key(scope, table, argument)
     elif keys.isdisjoint(scope.aliases()):
-        once = Table(np.zeros(1, np.int64))
+        once = Bindings(np.zeros(1, np.int64))
         rows, positions = _for_each_row(table, _filtered(scope, once, argument.children[0])[1])
     else:
         rows, positions = _filtered(scope, table, argument.children[0])
@@ -105,12 +105,12 @@ def find(scope: Scope, *parts: Tree) -> None:
     scope.replace(table, table.take(rows).plus({alias: values.as_nodes(positions)}))
 
 
-def _for_each_row(table: Table, positions: Numbers) -> tuple[Numbers, Numbers]:
+def _for_each_row(table: Bindings, positions: Numbers) -> tuple[Numbers, Numbers]:
     check_size(len(table) * len(positions))
     return np.repeat(np.arange(len(table)), len(positions)), np.tile(positions, len(table))
 
 
-def _by_key(scope: Scope, table: Table, argument: Tree) -> tuple[Numbers, Numbers]:
+def _by_key(scope: Scope, table: Bindings, argument: Tree) -> tuple[Numbers, Numbers]:
     keys, rows = Evaluator(scope, table).column(argument), np.arange(len(table))
     if keys.dtype == values.NODE:
         positions = values.positions(keys)
@@ -119,12 +119,12 @@ def _by_key(scope: Scope, table: Table, argument: Tree) -> tuple[Numbers, Number
             keys, rows = columns.elements(keys), np.repeat(rows, columns.lengths(keys))
         with syntax.located(argument):
             positions = scope.script.nodes.find(keys)
-    first = Table(rows).groups([pl.Series(positions)])[0]
+    first = Bindings(rows).groups([pl.Series(positions)])[0]
     first = first[positions[first] >= 0]
     return rows[first], positions[first]
 
 
-def _filtered(scope: Scope, table: Table, condition: Tree) -> tuple[Numbers, Numbers]:
+def _filtered(scope: Scope, table: Bindings, condition: Tree) -> tuple[Numbers, Numbers]:
     """Each row of the table with each node that passes the filter for that row."""
     nodes = scope.script.nodes
     for leaf in leaves(condition):
@@ -134,7 +134,7 @@ def _filtered(scope: Scope, table: Table, condition: Tree) -> tuple[Numbers, Num
             elif leaf.data == "name" and name_of(leaf.children[0]) not in scope.aliases():
                 nodes.check_property(name_of(leaf.children[0]))
     keys = uses(scope, condition)
-    table = Table(table.runs, {key: table.columns[key] for key in keys if key in table.columns})
+    table = Bindings(table.runs, {key: table.columns[key] for key in keys if key in table.columns})
     passed, total = [np.empty((2, 0), np.int64)], 0
     for schema in nodes.schemas.values():
         for rows, own in _pairs(scope, table, schema, condition):
@@ -147,12 +147,12 @@ def _filtered(scope: Scope, table: Table, condition: Tree) -> tuple[Numbers, Num
 
 
 def _pairs(
-    scope: Scope, table: Table, schema: Schema, condition: Tree
+    scope: Scope, table: Bindings, schema: Schema, condition: Tree
 ) -> Iterator[tuple[Numbers, Numbers]]:
     """Blocks of (row of the table, row of the schema) that include all that can pass."""
     own = np.arange(len(schema.positions))
     terms = condition.children if condition.data == "both" else [condition]
-    beside = _Filter(scope, Table(np.zeros(len(own), np.int64)), schema, own)
+    beside = _Filter(scope, Bindings(np.zeros(len(own), np.int64)), schema, own)
     if any(term.data == "schema" and not len(beside.true_rows(term)) for term in terms):
         return
     for term in terms:
@@ -162,7 +162,7 @@ def _pairs(
                     Evaluator(scope, table).column(sides[0]), beside.column(sides[1])
                 )
             keys = pl.concat(both)
-            codes = Table(np.zeros(len(keys), np.int64)).groups([keys])[1]
+            codes = Bindings(np.zeros(len(keys), np.int64)).groups([keys])[1]
             wanted = np.where(both[0].is_null().to_numpy(), -1, codes[: len(table)])
             yield matches(wanted, codes[len(table) :])
             return

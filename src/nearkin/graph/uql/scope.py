@@ -40,24 +40,24 @@ class Script:
 
 
 @dataclass(eq=False)
-class Table:
+class Bindings:
     runs: Numbers  # ascending
     columns: dict[Key, pl.Series] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.runs)
 
-    def take(self, rows: Numbers) -> "Table":
+    def take(self, rows: Numbers) -> "Bindings":
         taken = {key: columns.take(values, rows) for key, values in self.columns.items()}
-        return Table(self.runs[rows], taken)
+        return Bindings(self.runs[rows], taken)
 
-    def plus(self, more: dict[Key, pl.Series]) -> "Table":
-        return Table(self.runs, self.columns | more)
+    def plus(self, more: dict[Key, pl.Series]) -> "Bindings":
+        return Bindings(self.runs, self.columns | more)
 
-    def links(self, other: "Table") -> list[Key]:
+    def links(self, other: "Bindings") -> list[Key]:
         return [key for key in self.columns if isinstance(key, int) and key in other.columns]
 
-    def linked_to(self, other: "Table") -> "Table":
+    def linked_to(self, other: "Bindings") -> "Bindings":
         """Without the rows whose partner is gone from `other`."""
         if not (links := self.links(other)):
             return self
@@ -106,19 +106,19 @@ def matches(left: Numbers, right: Numbers) -> tuple[Numbers, Numbers]:
 class Scope:
     def __init__(self, script: Script, run_count: int = 1) -> None:
         self.script, self.run_count = script, run_count
-        self.tables: list[Table] = []  # the last is the one that was made or changed last
+        self.tables: list[Bindings] = []  # the last is the one that was made or changed last
         self.singles: dict[str, pl.Series] = {}  # aliases with one value in each run
-        self.unit = Table(np.arange(run_count))  # one row for each run that is still going
-        self.grouping: tuple[int, Table] | None = None  # a link, and the rows before `group by`
+        self.unit = Bindings(np.arange(run_count))  # one row for each run that is still going
+        self.grouping: tuple[int, Bindings] | None = None  # a link, and the rows before `group by`
 
     def aliases(self) -> list[str]:
         named = [key for table in self.tables for key in table.columns if isinstance(key, str)]
         return [*named, *self.singles]
 
-    def holding(self, keys: set[Key]) -> list[Table]:
+    def holding(self, keys: set[Key]) -> list[Bindings]:
         return [table for table in self.tables if not keys.isdisjoint(table.columns)]
 
-    def join(self, tables: list[Table], *, product: bool = False) -> Table:
+    def join(self, tables: list[Bindings], *, product: bool = False) -> Bindings:
         """One table from several: linked rows together, others by position or all with all."""
         if not tables:
             return self.unit
@@ -135,7 +135,7 @@ class Scope:
             joined = joined.take(pairs[0]).plus(other.take(pairs[1]).columns)
         return joined
 
-    def _by_position(self, left: Table, right: Table) -> tuple[Numbers, Numbers]:
+    def _by_position(self, left: Bindings, right: Bindings) -> tuple[Numbers, Numbers]:
         stride = max(len(left), len(right))
         pairs = matches(*(each.runs * stride + ranks(each.runs) for each in (left, right)))
         if len(pairs[0]) < stride:
@@ -150,7 +150,7 @@ class Scope:
             )
         return pairs
 
-    def focus(self, keys: set[Key], *, product: bool = False) -> Table:
+    def focus(self, keys: set[Key], *, product: bool = False) -> Bindings:
         """Join the tables that hold `keys`, from here on."""
         tables = self.holding(keys)
         joined = self.join(tables, product=product)
@@ -158,13 +158,13 @@ class Scope:
             self.tables = [*(table for table in self.tables if table not in tables), joined]
         return joined
 
-    def replace(self, old: Table | None, new: Table) -> None:
+    def replace(self, old: Bindings | None, new: Bindings) -> None:
         """Put in `new`, whose aliases hide any earlier ones of the same names."""
         self.tables = [table for table in self.tables if table is not old]
         self._forget([key for key in new.columns if isinstance(key, str)])
         self.tables.append(new)
 
-    def keep(self, table: Table, rows: Numbers) -> None:
+    def keep(self, table: Bindings, rows: Numbers) -> None:
         """Cut down or reorder a table. Linked rows go too, and a row of `unit` takes its run."""
         if table is not self.unit:
             kept = table.take(rows)

@@ -12,6 +12,7 @@ import lark
 import polars as pl
 
 from nearkin import files
+from nearkin.messages import printable
 
 Tree: TypeAlias = Any  # a `lark.Tree`, whose children are trees, tokens or None, as its rule says
 
@@ -56,7 +57,7 @@ class UQLError(ValueError):
         self.cause, self.line, self.column = cause, line, column
 
     def __str__(self) -> str:
-        return f"line {self.line}, column {self.column}: {files.printable(self.cause)}"
+        return f"line {self.line}, column {self.column}: {printable(self.cause)}"
 
 
 def error(where: Tree, cause: str) -> UQLError:

@@ -26,7 +26,7 @@ _DIGEST_BYTES = 32
 @functools.cache
 def _sources() -> bytes:
     package = Path(__file__).parents[2]
-    paths = sorted([*package.glob("search/**/*.py"), *package.glob("classify/*.py")])
+    paths = sorted([*package.glob("search/**/*.py"), *package.glob("predict/**/*.py")])
     return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).digest()
 
 

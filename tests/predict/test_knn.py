@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import nearkin
-from nearkin.classify.vote import shares, vote, weigh
+from nearkin.predict.vote import shares, vote, weigh
 
 SIX = np.array([[1, 2], [2, 3], [3, 4], [6, 7], [7, 8], [8, 9]]), np.array([0, 0, 0, 1, 1, 1])
 FIVE = [[0, 0], [0, 1], [2, 0], [2, 2], [2, 1]], [0, 0, 0, 1, 1]

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.classify import labels as labelling
-from nearkin.classify.vote import Weighting, check_options, vote, weigh
+from nearkin.predict import labels as labelling
+from nearkin.predict.vote import Weighting, check_options, vote, weigh
 from nearkin.search import inputs
 from nearkin.search.pairwise import search_once
 

@@ -5,8 +5,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nearkin import files
-from nearkin.files import ColumnType, delimited, numbers
+from nearkin import NearkinWarning, files
+from nearkin.columns import numbers
+from nearkin.columns.kinds import ColumnType, type_columns
+from nearkin.files import delimited
 
 
 def typed(cells, like=None, **options):
@@ -74,14 +76,14 @@ def test_usual_numbers_are_cast_together(monkeypatch):
     table = files.read(
         {"a": ["1", "2"], "b": ["1.5", None], "c": [" 2.5", "NA"], "d": ["3,5", "?"]}
     )
-    found = files.type_columns(table, dict.fromkeys("abcd"))
+    found = type_columns(table, dict.fromkeys("abcd"))
     assert [values[0] for _, values in found.values()] == [1, 1.5, 2.5, 3.5]
 
 
 def test_many_other_cells_make_text_with_a_note():
     table = files.read({"doors": ["2", "3", "4", "5more"] * 5})
-    files.type_column(table, "doors")
-    assert "'5more' is not a number" in table.notes[0]
+    with pytest.warns(NearkinWarning, match="'5more' is not a number"):
+        files.type_column(table, "doors")
 
 
 @pytest.mark.parametrize(
@@ -106,7 +108,7 @@ def test_the_rest_of_the_file_settles_the_decimal_mark(tmp_path, content, decima
 
 @pytest.mark.parametrize("like", [None, ColumnType("number", ".")])
 def test_an_open_decimal_mark_is_asked_for(like):
-    with pytest.raises(files.FileError, match=r"'1,234' may be thousands or a fraction.*--decimal"):
+    with pytest.raises(files.FileError, match=r"'1,234' may be thousands or a fraction.*decimal="):
         typed(["1,234", "2,345"], like)
 
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.classify import labels as labelling
-from nearkin.classify.balance import weigh_neighbors
-from nearkin.classify.vote import DEFAULT_TEMPERATURE, Votes, Weighting, vote
+from nearkin.predict import labels as labelling
+from nearkin.predict.balance import weigh_neighbors
+from nearkin.predict.vote import DEFAULT_TEMPERATURE, Votes, Weighting, vote
 from nearkin.search.results import Neighbors
 
 Sizes: TypeAlias = Sequence[int] | NDArray[np.integer]

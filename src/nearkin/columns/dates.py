@@ -7,6 +7,7 @@ import polars as pl
 
 from nearkin.files.cells import only
 from nearkin.files.table import Table
+from nearkin.messages import option
 
 DTYPE = pl.Datetime("us")
 ORDERS = ("day first", "month first")
@@ -64,12 +65,13 @@ def _settle_order(table: Table, column: str, differs: pl.Series, trained: str | 
     if column in table.formats:
         return table.formats[column]
     if trained:
-        table.note(f"{table.where(column=column)}: read {trained}, as in the training rows")
+        table.warn(f"{table.where(column=column)}: read {trained}, as in the training rows")
         return trained
     table.refuse(
         column,
         differs,
-        "may have the day or the month first: write dates like 2024-01-31, or --ignore the column",
+        "may have the day or the month first: write dates like 2024-01-31, "
+        f"or name the column in {option('ignore')}",
     )
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.classify.sweep import LeftOut
-from nearkin.classify.vote import vote
+from nearkin.predict.sweep import LeftOut
+from nearkin.predict.vote import vote
 
 # A few wrong neighbours must not condemn a row, so an audit looks wider than a prediction needs.
 # The constants were set by flipping 5% of the labels of optdigits and pendigits.

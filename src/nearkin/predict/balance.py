@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.classify.vote import DEFAULT_TEMPERATURE, Weighting, weigh
+from nearkin.predict.vote import DEFAULT_TEMPERATURE, Weighting, weigh
 
 ClassWeight: TypeAlias = str | Mapping[Any, float] | None
 

@@ -3,7 +3,7 @@ import oracle
 import pytest
 
 from nearkin import Index
-from nearkin.classify import balance, sweep
+from nearkin.predict import balance, sweep
 
 
 def tied_rows(count=60):

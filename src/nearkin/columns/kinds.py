@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.files import dates, lists, numbers
+from nearkin.columns import dates, lists, numbers
 from nearkin.files.cells import MISSING, as_text, only, unnamed
 from nearkin.files.errors import FileError
+from nearkin.files.numerals import parse_numbers
 from nearkin.files.table import Table
+from nearkin.messages import option
 
 _NOUNS = {
     "number": "a number",
@@ -51,6 +53,11 @@ class ColumnType(NamedTuple):
 
 Typed = tuple[ColumnType, pl.Series]
 _NUMBER = ColumnType("number")
+
+
+def other_readings() -> str:
+    """The ways round a column that cannot be typed."""
+    return f"name the column in {option('categorical')} or {option('ignore')}"
 
 
 def _all_missing(table: Table, column: str, like: ColumnType | None) -> Typed:
@@ -140,8 +147,8 @@ def _parse(table: Table, column: str, text: pl.Series, like: ColumnType, is_give
     if like.kind == "date":
         values, order = dates.read_dates(table, column, text, like.format)
         if is_given and not values.count():
-            values = dates.from_serials(numbers.parse_numbers(text, ".").values)
-            table.note(f"{table.where(column=column)}: read numbers as a spreadsheet's dates")
+            values = dates.from_serials(parse_numbers(text, ".").values)
+            table.warn(f"{table.where(column=column)}: read numbers as a spreadsheet's dates")
         return ColumnType("date", order), values
     if like.kind == "boolean":
         true = _TRUE + (["yes", "y", "t", "1"] if is_given else [])
@@ -169,7 +176,7 @@ def _written(table: Table, column: str, cells: pl.Series, like: ColumnType | Non
     fits = only(values.is_not_null(), text.is_not_null())
     if fits.all():
         if found.unit:
-            table.note(f"{table.where(column=column)}: read as numbers in {found.unit}")
+            table.warn(f"{table.where(column=column)}: read as numbers in {found.unit}")
         return found, values
     if like:
         table.refuse(column, ~fits, f"is not {_NOUNS[kind]}: correct or empty the cell")
@@ -178,11 +185,11 @@ def _written(table: Table, column: str, cells: pl.Series, like: ColumnType | Non
             column,
             ~fits,
             f"is not {_NOUNS[kind]} like the rest of the column: correct or empty the cell, "
-            "or name the column in --categorical or --ignore",
+            f"or {other_readings()}",
         )
     if 2 * values.count() > text.count():
         other = int((~fits).arg_true()[0])
-        table.note(
+        table.warn(
             f"{table.where(other, column)}: {text[other]!r:.60} is not {_NOUNS[kind]}, nor are "
             f"{text.count() - values.count() - 1:,} more cells, so the column is read as text"
         )

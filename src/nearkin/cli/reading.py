@@ -1,0 +1,31 @@
+"""The options that say how a file is read."""
+
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from nearkin.files import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions:
+    """Each field is an option of the commands, and an argument of `files.read`."""
+
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Of text files, such as cp1252. Default: detected.")
+    ] = None
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="A point or a comma. Default: detected.")
+    ] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of an xlsx file.")] = None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(ReadingOptions)}
+
+    def read(self, source: "str | Table") -> "Table":
+        from nearkin import files
+
+        return files.read(source, **self.reading) if isinstance(source, str) else source
