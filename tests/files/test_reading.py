@@ -265,7 +265,7 @@ def test_workbook_keeps_types_digits_and_row_numbers(tmp_path):
     assert files.read(path, sheet="Notes").frame.columns == ["read me"]
     with pytest.raises(files.FileError, match="did you mean 'data'"):
         files.read(path, sheet="date")
-    with pytest.raises(files.FileError, match="would lose its other sheets"):
+    with pytest.raises(files.FileError, match=r"would lose .*its other sheets"):
         files.write(table.frame, path, like=table)
 
 

@@ -198,3 +198,15 @@ files.write(table.frame, "b.csv", like=table)
 print({"fastexcel", "xlsxwriter", "pandas", "pyarrow", "numba"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"set()"
+
+
+def test_labels_that_we_write_stay_text_in_a_spreadsheet(tmp_path):
+    (tmp_path / "a.csv").write_text("n,label\n1,=1+1\n2,\n3,\n")
+    table = files.read(tmp_path / "a.csv")
+    frame = table.frame.with_columns(
+        label=pl.Series(["=1+1", "=1+1", "-1"]), other=pl.Series(["@A1", "+", "+ve"])
+    )
+    files.write(frame, tmp_path / "a.csv", like=table, filled={"label": np.arange(3) > 0})
+    assert (tmp_path / "a.csv").read_text().split()[1:] == ["1,=1+1,'@A1", "2,'=1+1,+", "3,-1,'+ve"]
+    labels = files.type_column(files.read(tmp_path / "a.csv"), "label")[1]
+    assert labels.to_list() == ["=1+1", "=1+1", "-1"]

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from nearkin.files.cells import MISSING as MISSING
     from nearkin.files.cells import fold_text as fold_text
     from nearkin.files.errors import FileError as FileError
+    from nearkin.files.keeping import check_output as check_output
     from nearkin.files.names import match_name as match_name
     from nearkin.files.names import suggest as suggest
     from nearkin.files.reading import read as read
     from nearkin.files.reading import read_batches as read_batches
     from nearkin.files.table import Table as Table
-    from nearkin.files.writing import check_output as check_output
     from nearkin.files.writing import write as write
     from nearkin.files.writing import writer as writer
 
@@ -27,7 +27,7 @@ _HOMES = {
     "FileError": "files.errors",
     "Table": "files.table",
     "atomic_write": "files.atomic",
-    "check_output": "files.writing",
+    "check_output": "files.keeping",
     "fold_text": "files.cells",
     "match_name": "files.names",
     "read": "files.reading",

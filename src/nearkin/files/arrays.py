@@ -98,6 +98,7 @@ def read_npz(source: Source) -> Table:
             listed = ", ".join(f"{key} has {length:,}" for key, length in lengths.items())
             raise FileError(f"{name}: save arrays X and y with equally many rows ({listed:.200})")
         table = numbered(frame_of(name, {k: a for k, a in arrays.items() if k not in others}), name)
+    source.provenance.beyond += [f"its array {quote(key)}" for key in others]
     if others:
         table.warn(f"{name}: left out {', '.join(others)}, not being as long as X")
     return table

@@ -22,13 +22,23 @@ def check_folder(path: str | os.PathLike[str]) -> None:
         raise FileError(f"cannot write {path}: it is read-only, so name another file")
 
 
+def _copy_access(target: Path, draft: Path) -> None:
+    before = target.stat()
+    if hasattr(os, "chown"):
+        for owner in (-1, before.st_uid):  # anyone may keep the group, and only root the owner
+            with suppress(PermissionError):
+                os.chown(draft, owner, before.st_gid)
+    shutil.copystat(target, draft)  # with access lists, where they are extended attributes
+    os.utime(draft)
+
+
 @contextmanager
 def _replacing(target: Path) -> Iterator[IO[bytes]]:
     draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
     try:
         with open(draft, "x+b") as stream:
             with suppress(OSError):  # no file yet, or a file system without permissions
-                shutil.copymode(target, draft)
+                _copy_access(target, draft)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
@@ -51,7 +61,7 @@ def _pouring(target: Path) -> Iterator[IO[bytes]]:
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """A seekable binary stream that becomes `path` if the block ends without an exception.
 
-    An existing file keeps its permissions, and a symbolic link keeps pointing at the result.
+    An existing file keeps its owner and permissions, and a symbolic link points at the result.
     """
     check_folder(path)
     target = Path(path).expanduser()

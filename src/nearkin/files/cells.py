@@ -66,6 +66,8 @@ def as_text(cells: pl.Series) -> pl.Series:
             unnamed(cells).fill_nan(None).cast(pl.String).str.strip_suffix(".0").alias(cells.name)
         )
     text = flattened(cells).cast(pl.String).str.strip_chars(PADDING)
+    if text.str.starts_with("'").any():  # how a delimited file keeps a formula as text
+        text = text.str.replace(r"^'([-+=@].*[^'])$", "$1")
     if not is_ascii(text):
         text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
     return only(text, text != "").alias(cells.name)

@@ -143,6 +143,8 @@ def read_delimited(source: Source, given_encoding: str | None) -> Iterator[Table
         header, skipped = layout.find_layout(head, name)
         decoding.name_guess(source, encoding, given_encoding)
         names = list(header)
+        if sum(map(any, head[:skipped])) > 1:
+            source.provenance.beyond.append("the text round its table")
 
         def parse(block: str, first_row: int) -> pl.DataFrame:
             if syntax.is_standard(block):

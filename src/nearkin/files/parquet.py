@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -11,6 +11,7 @@ import polars as pl
 
 from nearkin.files import limits
 from nearkin.files.errors import reason
+from nearkin.files.portion import Portion, Write
 from nearkin.files.source import Source, batch_rows, blaming
 from nearkin.files.table import Table, numbered
 
@@ -54,19 +55,19 @@ def _as_system_errors() -> Iterator[None]:
 
 
 @contextmanager
-def parquet_writer(stream: IO[bytes], folder: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+def parquet_writer(stream: IO[bytes], folder: Path) -> Iterator[Write]:
     """Polars cannot append to a file, so batches wait on disk and are then streamed into one."""
     with tempfile.TemporaryDirectory(prefix=".nearkin-", dir=folder) as scratch:
         parts: list[pl.LazyFrame] = []
         held: list[pl.DataFrame] = []
 
-        def write(frame: pl.DataFrame) -> None:
+        def write(portion: Portion) -> None:
             if held:
                 path = Path(scratch, str(len(parts)))
                 with _as_system_errors():
                     held.pop().write_parquet(path, compression="lz4", statistics=False)
                 parts.append(_scan(path))
-            held.append(frame)
+            held.append(portion.frame)
 
         yield write
         parts.append(held[0].lazy() if held else pl.LazyFrame())

@@ -57,8 +57,9 @@ def _read(
             tables = _tables(local, encoding, sheet, whole)
             for number, table in enumerate([_joined(list(tables))] if whole else tables):
                 if local.format == "delimited" and number == 0 and table.progress == 1:
-                    table = layout.without_totals(table)
-                yield replace(table, decimal=decimal)
+                    count, table = len(table), layout.without_totals(table)
+                    local.provenance.beyond += ["its row of totals"] * (count - len(table))
+                yield replace(table, decimal=decimal, provenance=local.provenance)
     else:
         yield replace(numbered(frames.as_frame(source), frames.NAME), decimal=decimal)
 

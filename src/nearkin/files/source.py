@@ -14,11 +14,15 @@ from typing import IO, NamedTuple
 
 from nearkin.files import limits
 from nearkin.files.errors import FileError, reason
+from nearkin.files.table import Provenance
 
-FORMATS = {
+WRITTEN = {
     ".csv": "delimited",
     ".tsv": "delimited",
     ".txt": "delimited",
+    ".tab": "delimited",
+    ".dat": "delimited",
+    ".data": "delimited",
     ".jsonl": "json",
     ".ndjson": "json",
     ".json": "json",
@@ -37,10 +41,21 @@ class Source(NamedTuple):
     path: Path
     format: str
     extension: str
+    provenance: Provenance
 
 
 def extension_of(path: str | os.PathLike[str]) -> str:
     return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
+
+
+def fingerprint(path: Path) -> tuple[int, int]:
+    import xxhash
+
+    digest = xxhash.xxh3_128()
+    with open(path, "rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+        return stream.tell(), digest.intdigest()
 
 
 def batch_rows(cells_in_row: int) -> int:
@@ -112,13 +127,13 @@ def _format(name: str, path: Path, extension: str) -> str:
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise FileError(f"{name} is an old or password-protected workbook: save it as plain .xlsx")
     is_json = start.lstrip(b"\xef\xbb\xbf[ \t\r\n").startswith(b"{")
-    return FORMATS.get(extension, "json" if is_json else "delimited")
+    return WRITTEN.get(extension, "json" if is_json else "delimited")
 
 
 @contextmanager
 def opened(source: str | os.PathLike[str]) -> Iterator[Source]:
     name = "standard input" if source == "-" else os.fspath(source)
-    path = Path(source).expanduser().absolute()
+    path = given = Path(source).expanduser().absolute()
 
     def check(size: int) -> None:
         limits.check_bytes(name, size)
@@ -131,10 +146,12 @@ def opened(source: str | os.PathLike[str]) -> Iterator[Source]:
                 raise FileError(f"{name} is a folder: name a file in it")
             elif not path.is_file():
                 path = _spool(cleanup.enter_context(open(path, "rb")), cleanup, check)
+            piped = None if path == given else fingerprint(path)
             if _start(path).startswith(b"\x1f\x8b"):
                 path = _unpack(name, path, cleanup)
             extension = extension_of(name)
-            yield Source(name, path, _format(name, path, extension), extension)
+            format = _format(name, path, extension)
+            yield Source(name, path, format, extension, Provenance(given, format, piped))
     except FileNotFoundError as error:
         raise FileError(f"{name} does not exist: check the name and the folder") from error
     except OSError as error:

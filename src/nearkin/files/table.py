@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,18 @@ class Dialect(NamedTuple):
     byte_order_mark: bool = False
 
 
+@dataclass(eq=False)
+class Provenance:
+    """The file that a table was read from, and what its reader found there besides the cells."""
+
+    path: Path
+    format: str
+    piped: tuple[int, int] | None = None  # the size and hash of what came through a pipe
+    beyond: list[str] = field(default_factory=list)  # what writing the table back would lose
+    sheet: str | None = None
+    saved: Any = None  # what this format's writer needs, to give back cells that a frame changes
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """All of a file or frame, or one batch of it. Batches share `warned` and `formats`."""
@@ -34,14 +46,14 @@ class Table:
     dialect: Dialect | None = None
     decimal: str | None = None  # the mark that the user asked for
     progress: float = 1.0
-    workbook: Path | None = None  # the source, if it has sheets besides this one
+    provenance: Provenance | None = None
     warned: set[str] = field(default_factory=set)
     formats: dict[str, str] = field(default_factory=dict)  # spellings that typing has settled
 
     def __len__(self) -> int:
         return self.frame.height
 
-    def take(self, positions: NDArray[np.integer]) -> "Table":
+    def take(self, positions: NDArray[np.integer] | slice) -> "Table":
         """Some of the rows, each keeping its own number."""
         return replace(self, frame=self.frame[positions], rows=self.rows[positions])
 

@@ -1,31 +1,24 @@
 """Excel workbooks: values are read, and values are written. Nothing is ever a formula."""
 
 import logging
-import math
 import re
-import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nearkin.files import layout, limits
-from nearkin.files.cells import flattened, unnamed, whole_as_integers
+from nearkin.files.cells import unnamed, whole_as_integers
 from nearkin.files.errors import FileError
 from nearkin.files.names import match_name, suggest
 from nearkin.files.source import Source, blaming
 from nearkin.files.table import Table
 from nearkin.messages import option, quote, warn
 
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
-_DIGITS = 15  # a spreadsheet shows and keeps no more
-_PLAIN_NUMBER = re.compile(r"0|-?(?:[1-9][0-9]*|0(?=\.))(?:\.[0-9]*[1-9])?")
 _FILLED_CELL = rb'<(?:\w+:)?c r="([A-Z]{1,3})([0-9]{1,7})"[^>/]*>'
 
 
@@ -102,6 +95,8 @@ def read_workbook(source: Source, wanted: str | None) -> Table:
         book = fastexcel.read_excel(source.path.read_bytes())
         title, grid = _choose_sheet(book, name, wanted)
         has_others = len(book.sheet_names) > 1
+        source.provenance.sheet = title
+        source.provenance.beyond.append("its other sheets" if has_others else "its formatting")
         if has_others and wanted is None:
             warn(f"{name}: read sheet {quote(title)}; {option('sheet')} picks another")
         header, skipped = layout.find_layout(grid.head(layout.HEAD_ROWS).rows(), name)
@@ -111,7 +106,6 @@ def read_workbook(source: Source, wanted: str | None) -> Table:
             np.arange(skipped, grid.height) + 1,
             name,
             header,
-            workbook=source.path if has_others else None,
         )
         table = layout.without_totals(layout.without_empty_rows(table))
 
@@ -132,92 +126,3 @@ def read_workbook(source: Source, wanted: str | None) -> Table:
                     floats = load(dtypes="float") if floats is None else floats
                     columns[column] = _unrounded(text, floats.to_series(number))
     return replace(table, frame=pl.DataFrame(columns).drop(layout.unused_columns(table)))
-
-
-def _cell_writer(book: Any, sheet: Any, cells: pl.Series) -> Callable[[int, int, Any], object]:
-    def number(row: int, column: int, value: Any) -> None:
-        # A long id as a number would lose its last digits.
-        if isinstance(value, int) and abs(value) >= 10**_DIGITS:
-            sheet.write_string(row, column, str(value))
-        elif math.isfinite(value):
-            sheet.write_number(row, column, value)
-        elif not math.isnan(value):
-            sheet.write_string(row, column, str(value))
-
-    def text(row: int, column: int, value: str) -> None:
-        # Only where the number shows as the same text: 12.5, but not 007 or 1.50.
-        if len(value) <= _DIGITS and _PLAIN_NUMBER.fullmatch(value):
-            sheet.write_number(row, column, float(value))
-        elif value.startswith("<r>") and value.endswith("</r>"):
-            sheet.write_rich_string(row, column, "<", "r", value[2:])  # or it is copied in as XML
-        else:
-            sheet.write_string(row, column, value)
-
-    if cells.dtype == pl.Boolean:
-        return sheet.write_boolean
-    if cells.dtype.is_temporal():
-        shown = {"Date": "yyyy-mm-dd", "Time": "hh:mm:ss"}.get(str(cells.dtype))
-        style = book.add_format({"num_format": shown or "yyyy-mm-dd hh:mm:ss"})
-        return lambda row, column, value: sheet.write_datetime(row, column, value, style)
-    return number if cells.dtype.is_numeric() else text
-
-
-def _storable(cells: pl.Series, name: str) -> pl.Series:
-    column, cells = cells.name, flattened(cells)
-    if cells.dtype == pl.Float32:
-        return cells.cast(pl.String).cast(pl.Float64)  # 0.1, not 0.10000000149
-    is_date = cells.dtype in (pl.Date, pl.Datetime)
-    if is_date and (getattr(cells.dtype, "time_zone", None) or (cells.dt.year() < 1900).any()):
-        return cells.cast(pl.String)  # a sheet has no time zones, and no days before 1900
-    is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum)
-    if is_text and (cells.cast(pl.String).str.len_chars() > _CELL_CHARACTERS).any():
-        raise FileError(
-            f"column {quote(column)} has a cell of over {_CELL_CHARACTERS:,} characters, "
-            f"which {name} cannot hold: write .csv or .parquet"
-        )
-    return cells
-
-
-@contextmanager
-def workbook_writer(
-    stream: IO[bytes], name: str, header: dict[str, str]
-) -> Iterator[Callable[[pl.DataFrame], None]]:
-    import xlsxwriter
-
-    with tempfile.TemporaryDirectory(prefix="nearkin-") as scratch:
-        book = xlsxwriter.Workbook(stream, {"constant_memory": True, "tmpdir": scratch})
-        sheet = book.add_worksheet()
-        sheet.freeze_panes(1, 0)
-        written = 0
-
-        def write(frame: pl.DataFrame) -> None:
-            nonlocal written
-            if max(written, 1) + frame.height > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
-                raise FileError(
-                    f"{name} can hold {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, which "
-                    "is too few: write .csv or .parquet"
-                )
-            if not written:
-                names = [header.get(column, column) for column in frame.columns]
-                put = _cell_writer(book, sheet, pl.Series(names))
-                for column, text in enumerate(names):
-                    put(0, column, text)
-                    sheet.set_column(column, column, min(max(len(text) + 2, 12), 40))
-                written = 1
-            frame = pl.DataFrame({cells.name: _storable(cells, name) for cells in frame})
-            writers = [_cell_writer(book, sheet, cells) for cells in frame]
-            for row, values in enumerate(frame.iter_rows(), written):
-                for column, value in enumerate(values):
-                    if value is not None:
-                        writers[column](row, column, value)
-            written += frame.height
-
-        try:
-            yield write
-            book.close()
-        except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None
-        except xlsxwriter.exceptions.FileSizeError as error:
-            raise FileError(f"{name} would be over 4 GiB: write .csv or .parquet") from error
-        finally:
-            sheet.row_data_fh.close()

@@ -1,115 +1,36 @@
 """Writing a table in the format that its file name asks for."""
 
-import codecs
 import os
-import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, Protocol
 
+import numpy as np
 import polars as pl
 
-from nearkin.files.atomic import atomic_write, check_folder
+from nearkin.files.atomic import atomic_write
 from nearkin.files.cells import flattened
-from nearkin.files.errors import FileError
-from nearkin.files.numerals import file_mark
-from nearkin.files.source import FORMATS, extension_of
-from nearkin.files.table import Dialect, Table
-from nearkin.messages import printable, quote
-
-Target: TypeAlias = str | os.PathLike[str] | None
-Write: TypeAlias = Callable[[pl.DataFrame], None]
+from nearkin.files.delimited_writer import delimited_writer, printer
+from nearkin.files.keeping import Target, check_output, check_whole
+from nearkin.files.portion import About, Mask, Portion, Write
+from nearkin.files.source import WRITTEN, extension_of
+from nearkin.files.table import Table
 
 
-def _is_device(path: str | os.PathLike[str]) -> bool:
-    return os.path.exists(path) and not os.path.isfile(path)
-
-
-def check_output(target: Target) -> None:
-    """Refuse now a name that `write` would refuse after the work is done."""
-    if target is None or target == "-":
-        return
-    check_folder(target)
-    if extension_of(target) not in FORMATS and not _is_device(target):
-        raise FileError(f"cannot tell how to write {target}: end it in one of {' '.join(FORMATS)}")
-
-
-def _delimited(
-    emit: Callable[[str], object], dialect: Dialect, header: dict[str, str], comma: bool = False
-) -> Write:
-    is_first = True
-
-    def spell(frame: pl.DataFrame) -> str:
-        return frame.write_csv(
-            include_header=False, separator=dialect.separator, line_terminator=dialect.line_end
-        )
-
-    def prepare(cells: pl.Series) -> pl.Series:
-        cells = flattened(cells)
-        if comma and cells.dtype.is_float():
-            return cells.cast(pl.String).str.replace(".", ",", literal=True)
-        return cells.cast(pl.String) if cells.dtype == pl.Datetime else cells
-
-    def write(frame: pl.DataFrame) -> None:
-        nonlocal is_first
-        if is_first:
-            names = [header.get(name, name) or None for name in frame.columns]
-            top = pl.DataFrame(
-                [names], [(str(n), pl.String) for n in range(len(names))], orient="row"
-            )
-            emit("\ufeff" * dialect.byte_order_mark + spell(top))
-            is_first = False
-        emit(spell(pl.DataFrame({str(n): prepare(cells) for n, cells in enumerate(frame)})))
-
-    return write
-
-
-def _print(text: str) -> None:
-    if sys.stdout.isatty():
-        encoding = sys.stdout.encoding
-        sys.stdout.write(
-            printable(text, "\n").encode(encoding, "backslashreplace").decode(encoding)
-        )
-    elif hasattr(sys.stdout, "buffer"):
-        sys.stdout.flush()
-        # Bytes, so that neither the locale nor the platform's line ends change a cell.
-        sys.stdout.buffer.write(text.encode())
-    else:
-        sys.stdout.write(text)
-    sys.stdout.flush()
-
-
-def _delimited_file(stream: IO[bytes], target: Any, like: Table | None) -> Write:
-    dialect = like.dialect if like and like.dialect else Dialect()
-    if extension_of(target) == ".tsv":
-        dialect = dialect._replace(separator="\t")
-    elif like and extension_of(target) == ".csv" and extension_of(like.name) == ".tsv":
-        dialect = dialect._replace(separator=",")
-    encoder = codecs.getincrementalencoder(dialect.encoding)()
-
-    def emit(text: str) -> None:
-        try:
-            stream.write(encoder.encode(text))
-        except UnicodeEncodeError as error:
-            raise FileError(
-                f"cannot write {quote(text[error.start : error.end])} to {target} in "
-                f"{dialect.encoding}, the input's encoding: save the input as UTF-8, or write .xlsx"
-            ) from error
-
-    comma = like is not None and dialect.separator != "," and file_mark(like) == ","
-    return _delimited(emit, dialect, like.header if like else {}, comma)
+class Append(Protocol):
+    def __call__(self, frame: pl.DataFrame, filled: Mapping[str, Mask] | None = None) -> None: ...
 
 
 @contextmanager
 def _json_writer(stream: IO[bytes], as_array: bool) -> Iterator[Write]:
     opening = b"["
 
-    def write(frame: pl.DataFrame) -> None:
+    def write(portion: Portion) -> None:
         nonlocal opening
         opaque = (pl.Binary, pl.Object)
-        columns = {c.name: flattened(c) if c.dtype in opaque else c for c in frame}
+        columns = {c.name: flattened(c) if c.dtype in opaque else c for c in portion.frame}
         lines = pl.DataFrame(columns).write_ndjson().encode()
         if as_array and lines:
             lines, opening = opening + lines[:-1].replace(b"\n", b",\n"), b",\n"
@@ -125,7 +46,7 @@ def _all_at_once(
     save: Callable[[pl.DataFrame, IO[bytes]], None], stream: IO[bytes]
 ) -> Iterator[Write]:
     batches: list[pl.DataFrame] = []
-    yield batches.append
+    yield lambda portion: batches.append(portion.frame)
     save(pl.concat(batches or [pl.DataFrame()], how="vertical_relaxed"), stream)
 
 
@@ -142,48 +63,79 @@ def _gzipped(stream: IO[bytes]) -> Iterator[IO[bytes]]:
             shutil.copyfileobj(plain, packed)
 
 
-def _other_writer(
-    stream: IO[bytes], target: Any, like: Table | None
+def _format_writer(
+    stream: IO[bytes], target: Any, like: Table | None, about: About
 ) -> AbstractContextManager[Write]:
     extension = extension_of(target)
-    if FORMATS[extension] == "json":
+    format = WRITTEN.get(extension, "delimited")
+    if format == "delimited":
+        return nullcontext(delimited_writer(stream, target, like))
+    if format == "json":
         return _json_writer(stream, as_array=extension == ".json")
-    if FORMATS[extension] == "parquet":
+    if format == "parquet":
         from nearkin.files.parquet import parquet_writer
 
         return parquet_writer(stream, Path(target).expanduser().absolute().parent)
-    if extension == ".xlsx":
-        from nearkin.files.workbook import workbook_writer
+    if format == "workbook":
+        from nearkin.files.workbook_writer import workbook_writer
 
-        return workbook_writer(stream, str(target), like.header if like else {})
+        return workbook_writer(stream, str(target), like, about)
     from nearkin.files.arrays import write_npy, write_npz
 
     return _all_at_once(write_npy if extension == ".npy" else write_npz, stream)
 
 
 @contextmanager
-def writer(target: Target, *, like: Table | None = None) -> Iterator[Write]:
+def writer(target: Target, *, like: Table | None = None, about: About = ()) -> Iterator[Append]:
     """A function that appends a batch to the output. A file appears only if the block succeeds.
 
-    No target, or `"-"`, means UTF-8 CSV on standard output. A delimited file is written in the
-    dialect of `like`.
+    The function takes a frame, and optionally its `filled`. The arguments are those of `write`,
+    with the first batch that was read as `like`.
     """
+    columns: list[str] = []
+    rows = 0
+    put: Write
+
+    def append(frame: pl.DataFrame, filled: Mapping[str, Mask] | None = None) -> None:
+        nonlocal columns, rows
+        masks = {name: np.asarray(mask, bool) for name, mask in (filled or {}).items()}
+        is_own = like is not None and not rows and frame.height == len(like)
+        put(Portion(frame, masks, like if is_own else None))
+        columns, rows = frame.columns, rows + frame.height
+
     if target is None or target == "-":
-        yield _delimited(_print, Dialect(), like.header if like else {})
+        put = printer(like)
+        yield append
         return
-    check_output(target)
-    if like and like.workbook and like.workbook.resolve() == Path(target).expanduser().resolve():
-        raise FileError(f"writing {target} would lose its other sheets: name another output")
+    check_output(target, like=like)
     with ExitStack() as stack:
         stream = stack.enter_context(atomic_write(target))
         if os.fspath(target).lower().endswith(".gz"):
             stream = stack.enter_context(_gzipped(stream))
-        if FORMATS.get(extension_of(target), "delimited") == "delimited":
-            yield _delimited_file(stream, target, like)
-        else:
-            yield stack.enter_context(_other_writer(stream, target, like))
+        put = stack.enter_context(_format_writer(stream, target, like, about))
+        yield append
+        if like is not None:
+            check_whole(target, like, set(columns), rows)
 
 
-def write(frame: pl.DataFrame, target: Target, *, like: Table | None = None) -> None:
-    with writer(target, like=like) as append:
-        append(frame)
+def write(
+    frame: pl.DataFrame,
+    target: Target,
+    *,
+    like: Table | None = None,
+    filled: Mapping[str, Mask] | None = None,
+    about: About = (),
+) -> None:
+    """Save a frame in the format of the target's extension.
+
+    Args:
+        frame: The rows to save.
+        target: A path. None, or `"-"`, means UTF-8 CSV on standard output.
+        like: The table that `frame` was made from, by filling cells and adding columns. Its other
+            cells, its column names and its dialect come back as they were saved.
+        filled: For some columns, a boolean array of the cells that were filled in. A workbook
+            marks them.
+        about: Headings with their texts, for a workbook's second sheet.
+    """
+    with writer(target, like=like, about=about) as append:
+        append(frame, filled)

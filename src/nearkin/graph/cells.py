@@ -16,7 +16,11 @@ def text(table: files.Table, column: str, *, exact: bool) -> pl.Series:
     """Text, without the padding that a spreadsheet leaves unless it is to be `exact`."""
     cells = table.frame.get_column(column).alias("")
     if exact and cells.dtype == pl.String:
-        return cells.str.replace('^""((?:"")*)$', "$1") if table.dialect else cells
+        return (
+            cells.str.replace("""^""((?:"")*)$|^'('*\\s*[-+=@])""", "$1$2")
+            if table.dialect
+            else cells
+        )
     return type_column(table, column, _TEXT)[1].alias("")
 
 
@@ -24,8 +28,9 @@ def delimited_text(values: pl.Series) -> pl.Series:
     """Text as `text` reads it back from a CSV file, where an empty field would be null.
 
     Empty text is saved as a pair of quote marks, so text that is only such pairs gains one more.
+    Likewise the writer puts an apostrophe before a formula, so text that has one there gains one.
     """
-    return values.str.replace('^((?:"")*)$', '$1""')
+    return values.str.replace('^((?:"")*)$', '$1""').str.replace(r"^('+\s*[-+=@])", "'$1")
 
 
 def declared(table: files.Table, column: str, dtype: pl.DataType, *, exact: bool) -> pl.Series:

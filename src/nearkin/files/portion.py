@@ -1,0 +1,48 @@
+"""Rows on their way to a writer, with which of their cells are the user's own."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearkin.files.cells import as_text, unnamed
+from nearkin.files.table import Table
+
+Mask: TypeAlias = NDArray[np.bool_]
+About: TypeAlias = Sequence[tuple[str, str]]
+_SLICE_CELLS = 1 << 19  # so that spelling a table out never takes a second copy of it
+
+
+class Portion(NamedTuple):
+    frame: pl.DataFrame
+    filled: Mapping[str, Mask]
+    like: Table | None  # these same rows as they were read, if that is known
+
+    def saved(self, format: str) -> Any:
+        """What the reader kept of a file in this format, to give its cells back exactly."""
+        read = self.like.provenance if self.like is not None else None
+        return read.saved if read and read.format == format else None
+
+    def untouched(self, column: str) -> Mask:
+        """Where a column holds what was read."""
+        assert self.like is not None
+        now, before = (unnamed(each.frame.get_column(column)) for each in (self, self.like))
+        if now.dtype != before.dtype:
+            now, before = as_text(now), as_text(before)
+        same = now.eq_missing(before).to_numpy()
+        return same & ~self.filled[column] if column in self.filled else same
+
+    def slices(self) -> Iterator["Portion"]:
+        step = max(_SLICE_CELLS // max(self.frame.width, 1), 64)
+        for first in range(0, max(self.frame.height, 1), step):
+            rows = slice(first, first + step)
+            yield Portion(
+                self.frame[rows],
+                {name: mask[rows] for name, mask in self.filled.items()},
+                None if self.like is None else self.like.take(rows),
+            )
+
+
+Write: TypeAlias = Callable[[Portion], None]
