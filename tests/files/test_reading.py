@@ -21,16 +21,6 @@ CLEAN = 'name,size,kind\nann,1.5,a\n"lee, bo",NA,\ncy,3,b\n'
 ROWS = [("ann", "1.5", "a"), ("lee, bo", "NA", None), ("cy", "3", "b")]
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="data.csv"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return save
-
-
 def workbook(path, **sheets):
     with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd"}) as book:
         for title, rows in sheets.items():
@@ -97,7 +87,7 @@ def test_a_row_with_text_is_never_left_out_silently(saved, variant):
         ("a;b\n1,5;2,5\n3,5;4,5\n", [("1,5", "2,5"), ("3,5", "4,5")]),
         ("a,b\n" + "x,1;2;3;4;5;6;7;8\n" * 9, [("x", "1;2;3;4;5;6;7;8")] * 9),
         ("Sizes, 2024\na;b\n1,5;x\n2,5;y\n", [("1,5", "x"), ("2,5", "y")]),
-        ("a;b\n1;x\n2;y\nAnn, 2024\n", [("1", "x"), ("2", "y"), ("Ann, 2024", None)]),
+        ("a;b\n1;x\n2;y\nAnn, 2024\n", [("1", "x"), ("2", "y")]),
         ("a\n1\n2\n", [("1",), ("2",)]),
         ("a,b\n", []),
     ],
@@ -168,7 +158,7 @@ def test_batches_may_end_anywhere(tmp_path_factory, rows, block):
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cannot be read as gzip"),
         ("a.parquet", CLEAN, "cannot be read as Parquet"),
         ("a.xlsx", CLEAN, "cannot be read as a workbook"),
-        ("a.xls", b"\xd0\xcf\x11\xe0", r"save it as plain \.xlsx"),
+        ("a.xls", b"\xd0\xcf\x11\xe0", "cannot be read as a workbook"),
         ("a.npy", CLEAN, "cannot be read as a NumPy array"),
         ("a.npz", b"PK\x03\x04", "cannot be read as a zip archive"),
         ("a.jsonl", '{"a": 1}\n\n{"a": }\n', "line 3, character 7"),

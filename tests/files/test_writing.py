@@ -195,7 +195,7 @@ assert "polars" not in sys.modules
 table = files.read("a.csv")
 files.type_column(table, "a")
 files.write(table.frame, "b.csv", like=table)
-print({"fastexcel", "xlsxwriter", "pandas", "pyarrow", "numba"} & set(sys.modules))
+print({"python_calamine", "sklearn", "xlsxwriter", "pandas", "pyarrow", "numba"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"set()"
 

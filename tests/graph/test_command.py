@@ -29,7 +29,7 @@ def test_tables(uql, examples):
     assert "1 skipped" in err
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_json(uql, encoding):
     text = (
         "create().node_property(@*, 'f', float).node_property(@*, 'v', 'float[]')\r\n"
@@ -59,7 +59,6 @@ def test_text_stays_text(uql):
     ("text", "options", "message"),
     [
         ("return", [], "line 1, column 7: expected an expression"),
-        ("return 'é'", [], "line 1 of the script is not Unicode"),
         ("return 1", ["--nodes", "-"], "only one of"),
         ("return 1", ["--nodes", "absent.csv"], "absent.csv does not exist"),
         ("return x", ["-o", "out.csv"], "unknown alias"),
@@ -79,3 +78,17 @@ def test_writeback_spares_the_script(examples, capfd):
     assert main(["uql", "knn", "--nodes", str(examples / "image.node.csv")]) == 1
     assert "holds the nodes or the script" in capfd.readouterr().err
     assert Path("knn").read_text() == text
+
+
+def test_output_does_not_replace_a_file_of_edges(uql):
+    Path("links.csv").write_text(text := "_from,_to,since\nimage1,image2,2020\n")
+    status, _, err = uql("return nothing", "--nodes", "links.csv", "-o", "links.csv")
+    assert (status, Path("links.csv").read_text()) == (1, text)
+    assert "would lose its edges" in err
+
+
+def test_one_long_cell_does_not_pad_every_row(uql):
+    rows = "".join(f"n{number},{'x' * (50_000 if number == 7 else 2)}\n" for number in range(500))
+    Path("long.csv").write_text("_id,s\n" + rows)
+    _, out, _ = uql("find().nodes({@long}) as n return table(n.s, n._id)", "--nodes", "long.csv")
+    assert 50_000 < len(out) < 2 * len(rows)

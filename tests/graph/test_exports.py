@@ -210,3 +210,42 @@ def test_networkx():
     ]
     assert graph.edges().rows() == [("0", "(1, 2)")] * 2
     assert len(Graph.from_networkx(nx.Graph())) == 0
+
+
+@pytest.mark.parametrize("extension", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("links", [[("a", "b"), ("a", "b"), ("c", "c")], [("c", "a"), ("a", "b")]])
+@pytest.mark.parametrize("apart", [False, True])
+def test_write_saves_the_edges(extension, links, apart):
+    graph = Graph.from_frame(pl.DataFrame({"id": ["a", "b", "c"]}), edges=links)
+    paths = [f"nodes.{extension}", f"edges.{extension}"][: 1 + apart]
+    for _ in range(2):
+        graph.write(paths[0], edges=paths[1] if apart else None)
+        back, graph = graph, Graph.read(*paths)
+        assert (graph.edges().rows(), graph.nodes().rows()) == (links, back.nodes().rows())
+    with pytest.raises(ValueError, match="would lose its edges"):
+        Graph.from_frame(pl.DataFrame({"id": ["z"]})).write(paths[-1])
+
+
+@pytest.mark.parametrize(
+    ("text", "lost"),
+    [
+        ("_id,_labels,_start,_end,_type\na,:A,,,\n,,a,a,KNOWS\n", "its edges' types"),
+        (":ID,x:int,:IGNORE\na,1,note\n", "its column ':IGNORE'"),
+        ("Nodes\n_id,x,y\na,1,2\n", "the text above its table"),
+        ("_id,x\na,3 kg\nb,4 kg\n", "how the cells of 'x' are written"),
+    ],
+)
+def test_write_spares_an_input_that_holds_more(text, lost):
+    graph = read({"a.csv": text})
+    with pytest.raises(ValueError, match=f"would lose {lost}"):
+        graph.write("a.csv")
+    assert Path("a.csv").read_text() == text
+
+
+def test_a_plain_input_can_be_written_over_and_formulas_stay_text():
+    graph = read({"a.csv": "_id,x,at,day,s\na,1.5,9:30,20240131,=1+1\nb,,,,-x\n"})
+    graph.query("""insert().into(@a).nodes({_id: "c", s: "'=A1"})""")
+    graph.write("a.csv")
+    assert ",=" not in Path("a.csv").read_text()
+    assert Graph.read("a.csv").nodes().rows() == graph.nodes().rows()
+    assert graph.nodes().row(0)[3:] == (1.5, "9:30", 20240131, "=1+1")

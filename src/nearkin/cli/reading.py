@@ -19,7 +19,20 @@ class ReadingOptions:
     decimal: Annotated[
         str | None, Option(metavar="MARK", help="A point or a comma. Default: detected.")
     ] = None
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of an xlsx file.")] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+    header: Annotated[
+        bool | None,
+        Option(
+            "--header/--no-header",
+            show_default=False,
+            help="Whether the first row names the columns; if not, they are 'column 1' and so on. "
+            "Default: detected.",
+        ),
+    ] = None
+    separator: Annotated[
+        str | None,
+        Option(metavar="MARK", help="Between cells: a character, tab or space. Default: detected."),
+    ] = None
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -28,4 +41,6 @@ class ReadingOptions:
     def read(self, source: "str | Table") -> "Table":
         from nearkin import files
 
-        return files.read(source, **self.reading) if isinstance(source, str) else source
+        if not isinstance(source, str):
+            return source
+        return files.read(source, **self.reading, compact=True)

@@ -8,6 +8,8 @@ from typing import Any
 
 from nearkin.messages import printable
 
+_FREE_PADDING = 1000  # spaces in a column, so that a short table is always aligned
+
 
 def say(message: str) -> None:
     """A line about the run, on standard error."""
@@ -29,6 +31,12 @@ def show_json(value: Any) -> None:
     print(json.dumps(value, indent=indent, allow_nan=False, default=str))
 
 
+def _column_width(lengths: list[int]) -> int:
+    """That of the longest cell, unless padding to it would dwarf the cells: then it sticks out."""
+    room = (3 * sum(lengths) + _FREE_PADDING) // len(lengths) + 8
+    return max(length for length in lengths if length <= room)
+
+
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns on standard output. None is an empty cell."""
     from rich.cells import cell_len
@@ -36,7 +44,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [
         ["" if cell is None else printable(str(cell)) for cell in row] for row in (header, *rows)
     ]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    widths = [_column_width([*map(cell_len, column)]) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     for line in lines:
         cells = zip(line, widths, strict=True)

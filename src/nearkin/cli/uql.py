@@ -27,7 +27,7 @@ def command(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Save the nodes after the script."),
+        typer.Option("--output", "-o", metavar="FILE", help="Save the graph after the script."),
     ] = None,
     folder: Annotated[
         Path, typer.Option(metavar="DIR", help="Where file writeback goes.")
@@ -40,6 +40,11 @@ def command(
     ] = None,
     encoding: Annotated[str | None, typer.Option(help="The node files' encoding.")] = None,
     decimal: Annotated[str | None, typer.Option(help="Their decimal mark: . or ,")] = None,
+    header: Annotated[
+        bool | None,
+        typer.Option("--header/--no-header", show_default=False, help="Whether they have names."),
+    ] = None,
+    separator: Annotated[str | None, typer.Option(help="What is between their cells.")] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each result as a list of row objects.")
     ] = False,
@@ -49,17 +54,22 @@ def command(
 
     if [script, *(nodes or [])].count("-") > 1:
         raise ValueError("only one of the script and the node files can be -: name the others")
-    if output is not None:
-        saving.check_output(output)
     text = _read_script(script)
-    graph = Graph.read(
-        *(nodes or []), schema=schema, id=id_column, encoding=encoding, decimal=decimal
-    )
-    graph._reserved += [Path(script)] if output is None else [Path(script), output]
+    options: dict[str, Any] = {
+        "encoding": encoding,
+        "decimal": decimal,
+        "header": header,
+        "separator": separator,
+    }
+    graph = Graph.read(*(nodes or []), schema=schema, id=id_column, **options)
+    if output is not None:
+        saving.check_output(graph._nodes, output, None, graph._reserved)
+    inputs = graph._reserved
+    graph._reserved = inputs + ([Path(script)] if output is None else [Path(script), output])
     before = graph._nodes
     results = graph.query(text, folder=folder)
     if output is not None:
-        graph.write(output)
+        saving.write(graph._nodes, output, None, inputs)
     elif graph._nodes is not before and (nodes or not (results or results.written)):
         results.notes.append("the script changed nodes, but they were not saved: give -o FILE")
     for note in [*results.notes, *(f"wrote {path}" for path in results.written)]:
@@ -77,6 +87,7 @@ def command(
 
 
 def _read_script(script: str) -> str:
+    from nearkin.files.decoding import decoded
     from nearkin.graph.uql.syntax import MAX_LENGTH, TOO_LONG
 
     most = 4 * MAX_LENGTH + 4  # no character, nor a byte-order mark, takes over four bytes
@@ -84,11 +95,7 @@ def _read_script(script: str) -> str:
         content = stream.read(most + 1)
     if len(content) > most:
         raise ValueError(TOO_LONG)
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} of the script is not Unicode: save it as UTF-8") from None
+    return decoded(content, "the script" if script == "-" else script)
 
 
 def _printed(values: "pl.Series") -> "pl.Series":

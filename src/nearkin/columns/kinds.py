@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.columns import dates, lists, numbers
+from nearkin.columns import bounds, dates, lists, numbers, times
+from nearkin.columns.centuries import YearSpan
 from nearkin.files.cells import MISSING, as_text, only, unnamed
 from nearkin.files.errors import FileError
 from nearkin.files.numerals import parse_numbers
 from nearkin.files.table import Table
-from nearkin.messages import option
+from nearkin.messages import counted, option, quote
 
 _NOUNS = {
     "number": "a number",
@@ -23,7 +24,7 @@ _NOUNS = {
     "boolean": "true or false",
     "list": "a list of numbers",
 }
-_FORMATS = {"number": (".", ","), "date": dates.ORDERS}
+_FORMATS = {"number": (".", ",", times.CLOCK), "date": dates.ORDERS}
 _TRUE = ["true", "wahr", "vrai", "verdadero"]
 _FALSE = ["false", "falsch", "faux", "falso"]
 _SAMPLE = 500
@@ -32,23 +33,33 @@ _MISTAKES = 0.1  # a larger share of other cells is meant: 2, 3, 4, 5more
 
 class ColumnType(NamedTuple):
     kind: str  # number, date, boolean, list, text or empty
-    format: str | None = None  # the decimal mark, or the order of day and month
+    format: str | None = None  # the decimal mark or "clock", or the order of day and month
     width: int | None = None  # of a list
     unit: str | None = None  # written beside each number
+    gaps: tuple[str, ...] = ()  # words that stand for no number, in lower case
+    years: YearSpan | None = None  # of dates
 
     @classmethod
     def from_state(cls, state: Any) -> "ColumnType":
         """The inverse of `list(column_type)`, for a state that is not trusted."""
         if isinstance(state, list | tuple) and 1 <= len(state) <= len(cls._fields):
-            kind, spelling, width, unit = found = cls(*state)
+            kind, spelling, width, unit, gaps, years = cls(*state)
             if (
                 kind in (*_NOUNS, "text", "empty")
                 and spelling in (None, *_FORMATS.get(kind, ()))
                 and (width is None or (kind == "list" and type(width) is int and width > 0))
                 and isinstance(unit, str | None)
+                and isinstance(gaps, list | tuple)
+                and all(isinstance(word, str) for word in gaps)
+                and (years is None or _is_span(years))
             ):
-                return found
+                return cls(kind, spelling, width, unit, tuple(gaps), years and YearSpan(*years))
         raise ValueError(f"{state!r:.100} is not a column type")
+
+
+def _is_span(state: Any) -> bool:
+    is_listed = isinstance(state, list | tuple) and list(map(type, state)) == [int, int, bool]
+    return is_listed and -300_000 < state[0] <= state[1] < 300_000
 
 
 Typed = tuple[ColumnType, pl.Series]
@@ -80,22 +91,24 @@ def _finite(table: Table, column: str, values: pl.Series) -> pl.Series:
 
 def _stored(table: Table, column: str, cells: pl.Series, like: ColumnType | None) -> Typed | None:
     """A column whose file or frame has typed it already."""
-    dtype = cells.dtype
+    dtype, spelling = cells.dtype, None
     if dtype == pl.Time:
         cells = cells.cast(pl.Duration)
     if cells.dtype == pl.Duration:
         cells = cells.dt.total_microseconds() / 1e6
+        spelling = times.CLOCK
     elif dtype.is_decimal():
         cells = cells.cast(pl.Float64)
     elif dtype == pl.Boolean and like and like.kind == "number":
         cells = cells.cast(pl.Int64)
 
     if cells.dtype.is_numeric():
-        found, values = ColumnType("number"), _finite(table, column, cells)
+        found, values = ColumnType("number", spelling), _finite(table, column, cells)
     elif dtype == pl.Boolean:
         found, values = ColumnType("boolean"), cells
     elif dtype in (pl.Date, pl.Datetime):
-        found, values = ColumnType("date"), cells.cast(dates.DTYPE)
+        values = cells.cast(dates.DTYPE)
+        found = ColumnType("date", years=dates.span_of(values))
     elif isinstance(dtype, pl.List | pl.Array) and (
         dtype.inner.is_numeric() or dtype.inner == pl.Boolean
     ):
@@ -104,6 +117,7 @@ def _stored(table: Table, column: str, cells: pl.Series, like: ColumnType | None
         if like is None and dtype == pl.List and not _is_mostly(cells.list.len() == width):
             return None
         found = ColumnType("list", width=width)
+        cells = lists.resized(cells, width) if table.is_sparse else cells
         values = lists.as_vectors(table, column, cells, width)
     else:
         return None
@@ -118,26 +132,29 @@ def _is_mostly(fits: pl.Series) -> bool:
     return bad < good and bad <= max(1, _MISTAKES * fits.count())
 
 
-def _likely_kind(text: pl.Series) -> str | None:
+def _likely_type(text: pl.Series) -> ColumnType | None:
     """A cheap look at a sample, so that words are never parsed in full."""
     sample = text.drop_nulls().gather_every(text.count() // _SAMPLE + 1)
     shapes = {
         "boolean": f"(?i)^(?:{'|'.join(_TRUE + _FALSE)})$",
         "list": lists.SHAPE,
         "date": dates.SHAPE,
-        "number": r"^[^\p{L}]{0,4}\d",
+        times.CLOCK: times.SHAPE,
+        "number": rf"^[^\p{{L}}]{{0,4}}\d|{bounds.SHAPE}",
     }
     for kind, shape in shapes.items():
         fits = sample.str.contains(shape)
         if kind == "date":
-            fits &= ~sample.str.contains(r"^\d{1,3}(?:\.\d{3})+")
+            fits &= ~sample.str.contains(r"^\d{1,3}(?:\.\d{3})+|^\d+$")
         if 2 * int(fits.sum()) > len(sample):
-            return kind
+            return ColumnType("number", kind) if kind == times.CLOCK else ColumnType(kind)
     return None
 
 
 def _parse(table: Table, column: str, text: pl.Series, like: ColumnType, is_given: bool) -> Typed:
     """Values of the kind of `like`, with null for each cell that is not of it."""
+    if like.format == times.CLOCK:
+        return like, times.read_seconds(text)
     if like.kind == "number":
         values, mark, unit = numbers.read_numbers(table, column, text, like.format)
         if unit and like.unit and unit != like.unit:
@@ -145,11 +162,12 @@ def _parse(table: Table, column: str, text: pl.Series, like: ColumnType, is_give
             table.refuse(column, values.is_not_null(), problem)
         return ColumnType("number", mark, unit=unit), _finite(table, column, values)
     if like.kind == "date":
-        values, order = dates.read_dates(table, column, text, like.format)
+        trained = (like.format, like.years) if is_given else None
+        values, order, years = dates.read_dates(table, column, text, trained)
         if is_given and not values.count():
             values = dates.from_serials(parse_numbers(text, ".").values)
             table.warn(f"{table.where(column=column)}: read numbers as a spreadsheet's dates")
-        return ColumnType("date", order), values
+        return ColumnType("date", order, years=years), values
     if like.kind == "boolean":
         true = _TRUE + (["yes", "y", "t", "1"] if is_given else [])
         false = _FALSE + (["no", "n", "f", "0"] if is_given else [])
@@ -162,35 +180,67 @@ def _parse(table: Table, column: str, text: pl.Series, like: ColumnType, is_give
     return ColumnType("list", width=width), lists.as_vectors(table, column, values, width)
 
 
+def _with_bounds(
+    table: Table, column: str, text: pl.Series, plain: Typed, like: ColumnType | None
+) -> tuple[pl.Series, ColumnType, pl.Series]:
+    """Numbers among which some cells are bounds or words, with the cells that are not gaps."""
+    others = text.filter(plain[1].is_null()).drop_nulls()
+    if like is None and (plain[1].drop_nulls().n_unique() < 2 or bounds.are_ranges(others)):
+        return text, *plain
+    is_bound = others.str.contains(bounds.SHAPE)
+    gaps = like.gaps if like else bounds.words_for_gaps(others.filter(~is_bound), plain[1])
+    if not gaps and not is_bound.any():
+        return text, *plain
+    cells = bounds.as_numbers(only(text, ~text.str.to_lowercase().is_in(gaps)))
+    if unit := plain[0].unit:
+        cells = cells.replace("0", f"0 {unit}")
+    found, values = _parse(table, column, cells, like or _NUMBER, like is not None)
+    if values.count() == cells.count():
+        is_gap = text.is_not_null() & cells.is_null()
+        changes = {"as a number": (text != cells) & plain[1].is_null(), "as empty": is_gap}
+        for reading, is_changed in changes.items():
+            if is_changed.any():
+                first = int(is_changed.arg_true()[0])
+                value = "" if values[first] is None else f" ({values[first]:g})"
+                table.warn(
+                    f"{table.where(column=column)}: read {quote(text[first])} {reading}{value}, "
+                    f"in {counted(int(is_changed.sum()), 'such cell')}"
+                )
+    return cells, found._replace(gaps=gaps), values
+
+
 def _written(table: Table, column: str, cells: pl.Series, like: ColumnType | None) -> Typed:
     """A column that has to be typed from its text."""
     words = as_text(cells)
     text = only(words, ~words.str.to_lowercase().is_in([*MISSING, "[]"]))
     if not text.count():
         return _all_missing(table, column, like)
-    kind = like.kind if like else _likely_kind(text)
-    if kind is None:
+    wanted = like or _likely_type(text)
+    if wanted is None:
         return ColumnType("text"), words
 
-    found, values = _parse(table, column, text, like or ColumnType(kind), like is not None)
+    found, values = _parse(table, column, text, wanted, like is not None)
+    if wanted.kind == "number" and wanted.format != times.CLOCK and values.count() < text.count():
+        text, found, values = _with_bounds(table, column, text, (found, values), like)
+    kind, noun = wanted.kind, "a time" if wanted.format == times.CLOCK else _NOUNS[wanted.kind]
     fits = only(values.is_not_null(), text.is_not_null())
     if fits.all():
         if found.unit:
             table.warn(f"{table.where(column=column)}: read as numbers in {found.unit}")
         return found, values
     if like:
-        table.refuse(column, ~fits, f"is not {_NOUNS[kind]}: correct or empty the cell")
+        table.refuse(column, ~fits, f"is not {noun}: correct or empty the cell")
     if _is_mostly(fits) and kind != "boolean":
         table.refuse(
             column,
             ~fits,
-            f"is not {_NOUNS[kind]} like the rest of the column: correct or empty the cell, "
+            f"is not {noun} like the rest of the column: correct or empty the cell, "
             f"or {other_readings()}",
         )
     if 2 * values.count() > text.count():
         other = int((~fits).arg_true()[0])
         table.warn(
-            f"{table.where(other, column)}: {text[other]!r:.60} is not {_NOUNS[kind]}, nor are "
+            f"{table.where(other, column)}: {text[other]!r:.60} is not {noun}, nor are "
             f"{text.count() - values.count() - 1:,} more cells, so the column is read as text"
         )
     return ColumnType("text"), words
@@ -206,6 +256,10 @@ def _remember(table: Table, column: str, found: ColumnType) -> None:
         )
 
 
+def _takes_plain_numbers(like: ColumnType | None) -> bool:
+    return like is None or (like.kind == "number" and like.format != times.CLOCK)
+
+
 def type_columns(table: Table, columns: Mapping[str, ColumnType | None]) -> dict[str, Typed]:
     """Each column's type and values, with null for what is missing.
 
@@ -216,7 +270,7 @@ def type_columns(table: Table, columns: Mapping[str, ColumnType | None]) -> dict
     texts = {
         cells.name: cells
         for wanted, cells in chosen.items()
-        if cells.dtype == pl.String and (columns[wanted] or _NUMBER).kind == "number"
+        if cells.dtype == pl.String and _takes_plain_numbers(columns[wanted])
     }
     plain = numbers.plain_numbers(table, list(texts.values())) if texts else {}
     typed = {}
@@ -231,6 +285,10 @@ def type_columns(table: Table, columns: Mapping[str, ColumnType | None]) -> dict
             found = ColumnType("number", plain[column].mark), plain[column].values
         else:
             found = _stored(table, column, cells, like) or _written(table, column, cells, like)
+        if like is None and (days := dates.from_digits(found[1])) is not None:
+            found = ColumnType("date", years=dates.span_of(days)), days
+        elif like and like.kind == "date":
+            dates.check_century(table, column, found[1], like.years)
         _remember(table, column, found[0])
         typed[wanted] = found[0], found[1].alias(column)
     return typed

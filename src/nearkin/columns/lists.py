@@ -26,6 +26,14 @@ def usual_width(lists: pl.Series) -> int:
     return int(lengths.filter(lengths > 0).mode().sort().head(1).sum())
 
 
+def resized(vectors: pl.Series, width: int) -> pl.Series:
+    """Vectors cut, or padded with zeros, to the width of the training rows."""
+    matrix = vectors.to_numpy()[:, :width]
+    if matrix.shape[1] < width:
+        matrix = np.pad(matrix, [(0, 0), (0, width - matrix.shape[1])])
+    return pl.Series(vectors.name, np.ascontiguousarray(matrix))
+
+
 def as_vectors(table: Table, column: str, lists: pl.Series, width: int) -> pl.Series:
     """Lists as arrays of one width. An empty list, or one that is all NaN, is missing."""
     if not (isinstance(lists.dtype, pl.Array) and lists.dtype.size == width):

@@ -4,18 +4,20 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.files import limits
-from nearkin.files.cells import flattened
+from nearkin.files.cells import EXACT_INTEGERS, flattened
 from nearkin.files.errors import FileError
+from nearkin.files.portion import Portion, Write
 from nearkin.files.source import Source, batch_rows, blaming
-from nearkin.files.table import Table, numbered
+from nearkin.files.table import Table, numbered, saved_by
 from nearkin.messages import quote
 
 # NumPy parses a header as Python, and trusts the code points of text.
@@ -32,6 +34,15 @@ _DAMAGE = (
 )
 
 
+class SavedArrays(NamedTuple):
+    columns: dict[str, NDArray[Any]]  # each without its rows, for its type and shape
+    others: dict[str, NDArray[Any]]  # that are not as long as the table
+
+
+def _without_rows(arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {key: array[:0].copy() for key, array in arrays.items()}
+
+
 def _column(name: str, key: str, array: NDArray[Any]) -> pl.Series:
     kind = array.dtype.kind
     width = math.prod(array.shape[1:])
@@ -44,7 +55,8 @@ def _column(name: str, key: str, array: NDArray[Any]) -> pl.Series:
     if kind == "S":
         array = np.char.decode(array)
     elif kind in "Mm":
-        array = array.astype(f"{kind}8[us]")
+        is_fine = np.datetime_data(array.dtype)[0] == "ns"
+        array = array if is_fine else array.astype(f"{kind}8[us]")
     array = array.reshape(len(array) if is_column else (len(array), width))
     return pl.Series(key, np.ascontiguousarray(array, array.dtype.newbyteorder("=")))
 
@@ -70,62 +82,96 @@ def read_npy(source: Source, whole: bool) -> Iterator[Table]:
         for first in range(0, max(shape[0], 1), step):
             # Mapping afresh lets go of the pages of earlier batches.
             batch = np.array(np.atleast_1d(mapped())[first : first + step], order="C")
+            source.provenance.saved = SavedArrays(_without_rows(_fields(batch)), {})
             progress = min((first + step) / max(shape[0], 1), 1)
             yield numbered(frame_of(source.name, _fields(batch)), source.name, first, progress)
+
+
+def _load(archive: Any, key: str, name: str) -> NDArray[Any]:
+    try:
+        return archive[key]
+    except ValueError as error:
+        if "pickle" not in str(error):
+            raise
+        raise FileError(
+            f"{name}: {quote(key)} holds Python objects, which are unsafe to load: "
+            "save it with .astype(str) or .astype(float)"
+        ) from error
 
 
 def read_npz(source: Source) -> Table:
     """Each array with an entry for each row of `X` is a column."""
     name = source.name
-    arrays = {}
-    with blaming(name, "NumPy arrays", *_DAMAGE), zipfile.ZipFile(source.path) as archive:
-        for member in archive.namelist():
-            with archive.open(member) as stream:
-                try:
-                    array = np.lib.format.read_array(stream, allow_pickle=False)
-                except ValueError as error:
-                    if "pickle" not in str(error):
-                        raise
-                    raise FileError(
-                        f"{name}: {quote(member[:-4])} holds Python objects, which are unsafe to "
-                        "load: save it with .astype(str) or .astype(float)"
-                    ) from error
-            arrays[member.removesuffix(".npy")] = np.atleast_1d(array)
-        lengths = {key: len(array) for key, array in arrays.items()}
+    with blaming(name, "NumPy arrays", *_DAMAGE), np.load(source.path) as archive:
+        arrays = {key: np.asarray(_load(archive, key, name)) for key in archive}
+        lengths = {key: len(array) if array.ndim else 0 for key, array in arrays.items()}
         count = lengths.get("X", max(lengths.values(), default=0))
-        others = [key for key, length in lengths.items() if length != count]
+        others = {k: arrays.pop(k) for k in lengths if lengths[k] != count or not arrays[k].ndim}
         if not arrays or "y" in others or (others and "X" not in arrays):
             listed = ", ".join(f"{key} has {length:,}" for key, length in lengths.items())
             raise FileError(f"{name}: save arrays X and y with equally many rows ({listed:.200})")
-        table = numbered(frame_of(name, {k: a for k, a in arrays.items() if k not in others}), name)
-    source.provenance.beyond += [f"its array {quote(key)}" for key in others]
+        table = numbered(frame_of(name, arrays), name)
+    source.provenance.saved = SavedArrays(_without_rows(arrays), others)
     if others:
-        table.warn(f"{name}: left out {', '.join(others)}, not being as long as X")
+        table.warn(f"{name}: left out {', '.join(others)} from the table, not being as long as X")
     return table
 
 
-def _array(cells: pl.Series) -> NDArray[Any]:
-    if cells.dtype not in (pl.Struct, pl.Int128) and (array := cells.to_numpy()).dtype.kind != "O":
+def _array(cells: pl.Series, before: NDArray[Any] | None) -> NDArray[Any]:
+    """In the type and shape that it was read in, where those hold it."""
+    array = None if cells.dtype in (pl.Struct, pl.Int128) else cells.to_numpy()
+    is_rounded = (  # whole numbers beside a gap become floats
+        array is not None
+        and array.dtype.kind == "f"
+        and cells.dtype.is_integer()
+        and (np.abs(array) >= EXACT_INTEGERS).any()
+    )
+    if array is None or is_rounded or array.dtype.kind == "O":
+        array = flattened(cells).cast(pl.String).fill_null("").to_numpy().astype(str)
+    if before is None:
         return array
-    return flattened(cells).cast(pl.String).fill_null("").to_numpy().astype(str)
+    if array.dtype.kind == "U":
+        array = np.char.encode(array) if before.dtype.kind == "S" else array
+    if array.dtype.kind == before.dtype.kind and array.dtype != before.dtype:
+        narrow = array.astype(before.dtype)
+        is_whole = np.array_equal(narrow, array, equal_nan=array.dtype.kind in "fMm")
+        array = narrow if is_whole else array
+    with suppress(ValueError):
+        array = array.reshape(len(array), *before.shape[1:])
+    return array
 
 
-def write_npz(frame: pl.DataFrame, stream: IO[bytes]) -> None:
+def _save_npz(arrays: dict[str, NDArray[Any]], stream: IO[bytes]) -> None:
     # Not numpy.savez, whose own keywords would clash with a column called `file`.
     with zipfile.ZipFile(stream, "w") as archive:
-        for cells in frame:
-            with archive.open(f"{cells.name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, _array(cells), allow_pickle=False)
+        for key, array in arrays.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
-def write_npy(frame: pl.DataFrame, stream: IO[bytes]) -> None:
+def _save_npy(arrays: dict[str, NDArray[Any]], count: int, stream: IO[bytes]) -> None:
     """One column is saved as it is, and several as the fields of a structured array."""
-    arrays = {cells.name: _array(cells) for cells in frame}
     if len(arrays) == 1:
         (result,) = arrays.values()
     else:
-        fields = [(key, array.dtype, array.shape[1:]) for key, array in arrays.items()]
-        result = np.empty(frame.height, fields)
+        result = np.empty(
+            count, [(key, each.dtype, each.shape[1:]) for key, each in arrays.items()]
+        )
         for key, array in arrays.items():
             result[key] = array
     np.save(stream, result, allow_pickle=False)
+
+
+@contextmanager
+def arrays_writer(stream: IO[bytes], format: str, like: Table | None) -> Iterator[Write]:
+    batches: list[Portion] = []
+    yield batches.append
+    frame = pl.concat([each.frame for each in batches] or [pl.DataFrame()], how="vertical_relaxed")
+    before, others = saved_by(like, "npy", "npz") or SavedArrays({}, {})
+    arrays = {cells.name: _array(cells, before.get(cells.name)) for cells in frame}
+    if format == "npy":
+        _save_npy(arrays, frame.height, stream)
+    elif clash := sorted(arrays.keys() & others.keys()):
+        raise FileError(f"a new column would replace the array {quote(clash[0])}: rename the array")
+    else:
+        _save_npz(arrays | others, stream)

@@ -12,7 +12,18 @@ import polars as pl
 MISSING = frozenset(
     {"", "?", "-", "--", "\u2013", "\u2014", ".", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat"}
     | {"null", "none", "missing", "\\n"}
-    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"}
+    | {
+        "#n/a",
+        "#div/0!",
+        "#value!",
+        "#ref!",
+        "#name?",
+        "#num!",
+        "#null!",
+        "#nv",
+        "#spill!",
+        "#calc!",
+    }
 )
 PADDING = " \t\r\n\x00\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 EXACT_INTEGERS = 2**53
@@ -66,8 +77,8 @@ def as_text(cells: pl.Series) -> pl.Series:
             unnamed(cells).fill_nan(None).cast(pl.String).str.strip_suffix(".0").alias(cells.name)
         )
     text = flattened(cells).cast(pl.String).str.strip_chars(PADDING)
-    if text.str.starts_with("'").any():  # how a delimited file keeps a formula as text
-        text = text.str.replace(r"^'([-+=@].*[^'])$", "$1")
+    if text.str.starts_with("'").any():  # single quotes, or the mark that keeps a formula as text
+        text = text.str.replace(r"(?s)^'(?:([^']*)'|([-+=@].+))$", "$1$2")
     if not is_ascii(text):
         text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
     return only(text, text != "").alias(cells.name)

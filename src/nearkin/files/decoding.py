@@ -1,60 +1,48 @@
 """Bytes to text."""
 
 import codecs
-import re
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TextIO
+from typing import IO, TextIO
+
+import chardetng_py
 
 from nearkin.files import limits
 from nearkin.files.errors import FileError
-from nearkin.files.source import Source
+from nearkin.files.source import Source, blaming
 from nearkin.messages import option, warn
 
-_SAMPLE_BYTES = 1 << 14
-_FIELD = re.compile(rb"[^,;\t\r\n]+")
+_BLOCK_BYTES = 1 << 16
+_MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+# The detector uses the web's names, which stand for Windows' larger versions of these.
+_WINDOWS = {"shift_jis": "cp932", "euc_kr": "cp949", "big5": "cp950"}
 
 
-def _sample(source: Source) -> bytes:
-    """The first fields that are not ASCII, however far into the file: no others tell anything."""
-    sample = bytearray()
-    with open(source.path, "rb") as stream:
-        while block := stream.read(_SAMPLE_BYTES) + stream.readline(_SAMPLE_BYTES):
-            if not block.isascii():
-                sample += b"".join(f + b"\n" for f in _FIELD.findall(block) if not f.isascii())
-            if len(sample) >= _SAMPLE_BYTES or (sample and stream.tell() > 64 * _SAMPLE_BYTES):
-                break
-    return bytes(sample)
-
-
-def encoding_of(source: Source, given: str | None) -> str:
+def encoding_of(stream: IO[bytes], name: str, given: str | None = None) -> str:
     """The name of a codec that leaves a byte-order mark in the text, where it can be seen."""
-    if given is None:
-        import chardet
-
-        web = chardet.EncodingEra.MODERN_WEB
-        given = chardet.detect(_sample(source), encoding_era=web, prefer_superset=True)["encoding"]
-    if given is None:
-        raise FileError(f"{source.name} is not text: save it as CSV, or give {option('encoding')}")
-    try:
-        "".encode(given)
-    except LookupError:
-        raise FileError(f"{given!r} is not an encoding: give one like utf-8 or cp1252") from None
-    codec = codecs.lookup(given).name.removesuffix("-sig")
-    if codec in ("utf-16", "utf-32"):
-        with open(source.path, "rb") as stream:
-            codec += "-be" if b"\xfe\xff" in stream.read(4) else "-le"
+    blocks = iter(lambda: stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES), b"")
+    block = next((block for block in blocks if given or not block.isascii()), b"")
+    marked = next((codec for codec in _MARKED if block.startswith("\ufeff".encode(codec))), None)
+    if given:
+        try:
+            "".encode(given)
+        except LookupError:
+            raise FileError(f"{given!r} is not an encoding: give one like utf-8") from None
+        codec = codecs.lookup(given).name.removesuffix("-sig")
+        return marked or f"{codec}-le" if codec in ("utf-16", "utf-32") else codec
+    codec = marked or codecs.lookup(chardetng_py.detect(block, allow_utf8=True)).name
+    codec = _WINDOWS.get(codec, codec)
+    if not codec.startswith("utf") and b"\0" not in block:
+        warn(f"{name}: read as {codec} text; give {option('encoding')} if its letters look wrong")
     return codec
 
 
-def name_guess(source: Source, encoding: str, given: str | None) -> None:
-    if not given and not encoding.startswith("utf"):
-        remedy = f"give {option('encoding')} if its letters look wrong"
-        warn(f"{source.name}: read as {encoding} text; {remedy}")
-
-
 @contextmanager
-def text_of(source: Source, encoding: str) -> Iterator[TextIO]:
+def text_of(source: Source) -> Iterator[TextIO]:
+    """The file as text, with its own line ends."""
+    with open(source.path, "rb") as raw:
+        encoding = encoding_of(raw, source.name, source.options.encoding)
     try:
         with open(source.path, encoding=encoding, newline="") as stream:
             yield stream
@@ -66,11 +54,13 @@ def text_of(source: Source, encoding: str) -> Iterator[TextIO]:
         ) from error
 
 
-def next_line(stream: TextIO, name: str) -> str:
-    line = stream.readline(limits.MAX_LINE_CHARACTERS + 1)
-    if len(line) > limits.MAX_LINE_CHARACTERS:
-        raise FileError(
-            f"{name} has a line over the limit of {limits.MAX_LINE_CHARACTERS:,} characters: "
-            "save it with one row to a line"
-        )
-    return line
+def decoded(content: bytes, name: str) -> str:
+    encoding = encoding_of(io.BytesIO(content), name)
+    with blaming(name, f"{encoding} text", UnicodeDecodeError):
+        return content.decode(encoding).removeprefix("\ufeff")
+
+
+def lines_of(stream: TextIO, name: str) -> Iterator[str]:
+    while line := stream.readline(limits.MAX_LINE_CHARACTERS + 1):
+        limits.check_line(name, len(line))
+        yield line

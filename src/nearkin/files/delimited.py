@@ -1,7 +1,8 @@
 """CSV and its relatives, read in blocks with every cell left as text.
 
-Polars reads a block whose quoting is standard. It would misread a stray quote (`5" pipe`), a space
-before a quote or a bare carriage return, so the `csv` module first rewrites a block that has any.
+Polars reads a block whose quoting is standard. It has no notion of a stray quote (`5" pipe`), of
+cells lined up with spaces or of a bare carriage return, so the `csv` module first rewrites a block
+that has any.
 """
 
 import csv
@@ -9,82 +10,95 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from nearkin.files import decoding, layout, limits
+from nearkin.files import decoding, limits, trimming
 from nearkin.files.errors import FileError
+from nearkin.files.layout import HEAD_ROWS, Layout, find_layout, usual_width
+from nearkin.files.shapes import filled
 from nearkin.files.source import Source
 from nearkin.files.table import Dialect, Table
-from nearkin.messages import quote
+from nearkin.messages import option, quote
 
 BLOCK_CHARACTERS = 1 << 23
-_SEPARATORS = [",", ";", "\t", "|"]
-_SAMPLE_CHARACTERS = 1 << 13
+_SEPARATORS = "\t;|,"  # the first that fits, since commas may be decimal marks
 
 
-class _Syntax(NamedTuple):
-    separator: str
-    has_quoting: bool
-    escape: str | None
-
-    def is_standard(self, block: str) -> bool:
-        if self.escape or not self.has_quoting:
-            return False
-        if '"' not in block and "\r" not in block:
-            return True
-        cell = rf'(?:"(?:[^"]|"")*"|[^"{self.separator}\r\n]*)'
-        pattern = rf"\A(?:{cell}(?:[{self.separator}]|\r?\n))*{cell}\z"
-        return bool(pl.Series([block]).str.contains(pattern).item())
-
-    def reader(self, lines: Iterable[str], text: str) -> Any:
-        csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_CHARACTERS))
-        return csv.reader(
-            lines,
-            delimiter=self.separator,
-            quoting=csv.QUOTE_MINIMAL if self.has_quoting else csv.QUOTE_NONE,
-            escapechar=self.escape,
-            skipinitialspace=re.search(f'[{self.separator}] +"[^"{self.separator}]', text)
-            is not None,
-            strict=True,
-        )
+def _separator(head: str, extension: str) -> str:
+    """That of the table: the first long run of lines in which the sniffer finds one."""
+    lines = re.sub(r'"[^"]*"|[\'"]', "_", head).splitlines()
+    lines = [line for line in lines if line.strip() and not line.startswith("# ")][:30]
+    marks = _SEPARATORS
+    marked = sum(bool(re.search(r"[;|,]", line)) for line in lines)
+    if 2 * marked < len(lines) and " " in lines[0].strip() and "\t" not in "".join(lines[-3:]):
+        lines, marks = [" ".join(line.split()) for line in lines], " "
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(marks)
+    sizes = [size for size in (10, 5, 3, 2) if 3 * size >= len(lines)]
+    runs = (lines[at : at + size] for size in sizes for at in range(len(lines) - size + 1))
+    for run in itertools.chain(runs, [lines[:1]] * (marks != " ")):
+        with suppress(csv.Error):
+            return sniffer.sniff("\n".join(run), marks).delimiter
+    return "\t" if extension == ".tsv" else ","  # a single column
 
 
-def _candidates(lines: list[str]) -> list[str]:
-    """The separators in the line where the table starts, the first to share one with those below.
+def _has_bare_quotes(head: str, separator: str) -> bool:
+    """Only tab-separated files have a tradition of leaving quotes as they are."""
+    if separator != "\t" or '"' not in head:
+        return False
+    if not re.search(r'(?m)(?:^|\t)"', head):
+        return True
+    runs_on = re.search(r'(?m)(?:^|\t)"(?:[^"]|"")*+"[^\t\r\n]', _without_escapes(head, "\t"))
+    return bool(runs_on) and not _is_standard(head, Dialect("\t"))
 
-    Offered all, the sniffer prefers the semicolons in `0.1;0.2;0.3` to the header's commas.
-    """
-    held = [found for line in lines if (found := {s for s in _SEPARATORS if s in line})]
-    held = held[:-1] or held  # the last line may be a footnote
-    starts = (found for at, found in enumerate(held) if found.intersection(*held[at : at + 6]))
-    return sorted(next(starts, _SEPARATORS))
+
+def _is_standard(block: str, dialect: Dialect) -> bool:
+    if dialect.separator == " " and any(gap in f"\n{block}" for gap in ("  ", "\t", "\n ")):
+        return False
+    if '"' not in block and "\r" not in block:
+        return True
+    separator = rf"\x{ord(dialect.separator):02x}"
+    cell = rf'(?:"(?:[^"]|"")*"|[^"{separator}\r\n]*)'
+    pattern = rf"\A(?:{cell}(?:{separator}|\r?\n))*{cell}\z"
+    return not dialect.has_bare_quotes and bool(pl.Series([block]).str.contains(pattern).item())
 
 
-def _syntax(lines: list[str], extension: str) -> _Syntax:
-    from clevercsv import Detector
+def _without_escapes(block: str, separator: str) -> str:
+    r"""Some programs write a quote in a quoted cell as \". Any other backslash is itself."""
 
-    lines = [line for line in lines if line.strip()]
-    sizes = itertools.accumulate(map(len, lines))
-    count = max(sum(size <= _SAMPLE_CHARACTERS for size in sizes), 3)
-    sample = "".join(lines[:count])[: 16 * _SAMPLE_CHARACTERS].replace("\0", "")
-    found = Detector().detect(sample, delimiters=_candidates(lines[:count]))
-    if found is None or not found.delimiter:  # a single column
-        return _Syntax("\t" if extension == ".tsv" else ",", True, None)
-    # Only tab-separated files have a tradition of leaving quotes as they are.
-    has_quoting = found.delimiter != "\t" or found.quotechar == '"' or '"' not in sample
-    return _Syntax(found.delimiter, has_quoting, "\\" if found.escapechar == "\\" else None)
+    def doubled(found: re.Match[str]) -> str:
+        if found[1] is None or '\\"' not in found[1]:
+            return found[0]
+        return '"' + re.sub(r'\\(["\\])', r"\1", found[1]).replace('"', '""') + '"'
+
+    edge = re.escape(separator) + r"\r\n"
+    cell = r'"((?:[^"\\]|\\.)*+)"|"(?:[^"]|"")*+"'
+    return re.sub(rf"(?s)(?<![^{edge} ])(?:{cell})(?![^{edge}])", doubled, block)
 
 
 def _records(
-    syntax: _Syntax, block: str, rest: Iterator[str], name: str, first_row: int
+    block: str, rest: Iterator[str], dialect: Dialect, name: str, first_row: int
 ) -> Iterator[list[str]]:
     """The records that start in a block. The last may run on into the rest of the file."""
+    separator = dialect.separator
+    if '\\"' in block and not dialect.has_bare_quotes and not _is_standard(block, dialect):
+        block = _without_escapes(block, separator)
+    if separator == " " and '"' not in block:
+        block = block.replace("\t", " ")
     lines = io.StringIO(block, newline="").readlines()
-    reader = syntax.reader(itertools.chain(lines, rest), block)
+    mark = re.escape(separator)
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_CHARACTERS))
+    reader = csv.reader(
+        itertools.chain(lines, rest),
+        delimiter=separator,
+        quoting=csv.QUOTE_NONE if dialect.has_bare_quotes else csv.QUOTE_MINIMAL,
+        skipinitialspace=separator != " " and bool(re.search(f'{mark} +"[^"{mark}]', block)),
+        strict=True,
+    )
     for row in itertools.count(first_row):
         if reader.line_num >= len(lines):
             return
@@ -98,24 +112,51 @@ def _records(
         yield record
 
 
+def _unaligned(record: list[str], separator: str, width: int) -> list[str]:
+    """A row without the spaces or tabs that only line its cells up."""
+    if separator in " \t" and len(record) != width:
+        cells = list(filter(None, record))
+        if separator == " " or len(cells) == width:
+            return cells
+    return record
+
+
+def _head(records: Iterable[list[str]], separator: str) -> list[list[str]]:
+    head = list(records)
+    if separator == " ":
+        width = usual_width([sum(map(bool, record)) for record in head])
+        head = [_unaligned(record, separator, width) for record in head]
+        for record in head:
+            if record[:1] == ["#"] and len(record) == width + 1:  # names as NumPy saves them
+                record[:2] = [" ".join(record[:2])]
+    return head
+
+
 def _standardise(
-    records: Iterable[list[str]], separator: str, width: int, name: str, first_row: int
+    records: Iterable[list[str]], separator: str, layout: Layout, name: str, first_row: int
 ) -> str:
+    width = len(layout.header)
+    columns = f"{width} column names" if layout.has_names else f"rows of {width}"
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator)
     for row, record in enumerate(records, first_row):
+        if len(record) != width:
+            record = _unaligned(record, separator, width)
         if extra := "".join(record[width:]).strip():
-            raise FileError(
-                f"{name}, row {row}: {len(record)} cells under {width} column names, ending "
-                f"{quote(extra)}: name every column, and quote cells that contain {separator!r}"
-            )
+            if not trimming.is_note(filled(record), layout):
+                raise FileError(
+                    f"{name}, row {row}: {len(record)} cells under {columns}, ending "
+                    f"{quote(extra)}: name every column, quote cells that contain {separator!r}, "
+                    f"or give {option('separator')}"
+                )
+            record = [separator.join(record)]
         writer.writerow(record[:width])
     return text.getvalue()
 
 
 def _parse(block: str, separator: str, names: list[str]) -> pl.DataFrame:
     # A header of our own also keeps Polars from taking the first cell for a compression signature.
-    header = separator.join(map(str, range(len(names))))
+    header = separator.join(f'"{number}"' for number in range(len(names)))
     frame = pl.read_csv(
         f"{header}\n{block}".encode(), separator=separator, infer_schema=False, null_values=""
     )
@@ -123,60 +164,52 @@ def _parse(block: str, separator: str, names: list[str]) -> pl.DataFrame:
     return frame
 
 
-def read_delimited(source: Source, given_encoding: str | None) -> Iterator[Table]:
+def read_delimited(source: Source) -> Iterator[Table]:
     name, size = source.name, source.path.stat().st_size
-    encoding = decoding.encoding_of(source, given_encoding)
-    with decoding.text_of(source, encoding) as stream:
-        rest = iter(lambda: decoding.next_line(stream, name), "")
+    with decoding.text_of(source) as stream:
+        rest = decoding.lines_of(stream, name)
 
         def next_block(characters: int) -> str:
             return stream.read(characters) + next(rest, "")
 
         start = next_block(1 << 16) + "".join(itertools.islice(rest, 4))
         has_mark, start = start.startswith("\ufeff"), start.lstrip("\ufeff")
-        lines = io.StringIO(start, newline="").readlines()
-        syntax = _syntax(lines[: layout.HEAD_ROWS], source.extension)
-        separator = syntax.separator
-        top = "".join(lines[: layout.HEAD_ROWS])
-        rest = itertools.chain(unread := iter(lines[layout.HEAD_ROWS :]), rest)
-        head = list(_records(syntax, top, rest, name, 1))
-        header, skipped = layout.find_layout(head, name)
-        decoding.name_guess(source, encoding, given_encoding)
-        names = list(header)
-        if sum(map(any, head[:skipped])) > 1:
-            source.provenance.beyond.append("the text round its table")
+        lines = io.StringIO(start, newline="").readlines() or [""]
+        top = "".join(lines[:HEAD_ROWS])
+        separator = source.options.separator or _separator(top, source.extension)
+        line_end = lines[0][len(lines[0].rstrip("\r\n")) :] or "\n"
+        dialect = Dialect(
+            separator, stream.encoding, line_end, has_mark, _has_bare_quotes(start, separator)
+        )
+        rest = itertools.chain(unread := iter(lines[HEAD_ROWS:]), rest)
+        head = _head(_records(top, rest, dialect, name, 1), separator)
+        layout = find_layout(head, source)
+        names, skipped = list(layout.header), layout.skipped
 
         def parse(block: str, first_row: int) -> pl.DataFrame:
-            if syntax.is_standard(block):
-                try:
+            if _is_standard(block, dialect):
+                with suppress(pl.exceptions.PolarsError):  # a long row, which is named below
                     return _parse(block, separator, names)
-                except pl.exceptions.PolarsError:
-                    pass  # a row is too long: only the slower reading can say which
-            records = _records(syntax, block, rest, name, first_row)
-            block = _standardise(records, separator, len(names), name, first_row)
-            return _parse(block, separator, names)
+            records = _records(block, rest, dialect, name, first_row)
+            return _parse(
+                _standardise(records, separator, layout, name, first_row), separator, names
+            )
 
-        body = _standardise(head[skipped:], separator, len(names), name, skipped + 1)
+        body = _standardise(head[skipped:], separator, layout, name, skipped + 1)
         frame = _parse(body, separator, names)
         if block := "".join(unread) + next_block(BLOCK_CHARACTERS):
             frame = pl.concat([frame, parse(block, len(head) + 1)])
-        line_end = lines[0][len(lines[0].rstrip("\r\n")) :] or "\n"
-        table = Table(
-            frame,
-            np.arange(frame.height) + skipped + 1,
-            name,
-            header,
-            Dialect(separator, encoding, line_end, has_mark),
-        )
-        unused = layout.unused_columns(table)
+        table = Table(frame, np.arange(frame.height) + skipped + 1, name, layout.header, dialect)
+        unused = trimming.unused_columns(table, layout)
         while True:
             for column in unused:
-                if (filled := layout.is_filled(table.frame[column])).any():
-                    table.refuse(column, filled, "is in a column without a name: name the column")
-            progress = stream.buffer.tell() / size
-            used = table.frame.drop(unused) if unused else table.frame
-            yield layout.without_empty_rows(replace(table, frame=used, progress=progress))
-            if not (block := next_block(BLOCK_CHARACTERS)):
+                cells = table.frame.get_column(column)
+                if column not in layout.beside and (bad := trimming.is_filled(cells)).any():
+                    table.refuse(column, bad, "is in a column without a name: name the column")
+            block = next_block(BLOCK_CHARACTERS)
+            progress = min(stream.buffer.tell() / size, 0.999) if block else 1
+            yield trimming.trimmed(replace(table, progress=progress), layout, source, unused)
+            if not block:
                 return
             first_row = int(table.rows[-1]) + 1
             frame = parse(block, first_row)

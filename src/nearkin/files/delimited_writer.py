@@ -41,8 +41,15 @@ def _writer(
 
     def spell(columns: list[pl.Series]) -> str:
         frame = pl.DataFrame({str(number): cells for number, cells in enumerate(columns)})
+        text = frame.select(pl.col(pl.String))
+        breaks = pl.any_horizontal(pl.all().str.contains(r"[\t\r\n]").any())
+        is_bare = dialect.has_bare_quotes and not (text.width and text.select(breaks).item())
         return frame.write_csv(
-            include_header=False, separator=dialect.separator, line_terminator=dialect.line_end
+            include_header=False,
+            separator=dialect.separator,
+            line_terminator=dialect.line_end,
+            null_value='""' if dialect.separator == " " else "",
+            quote_style="never" if is_bare else "necessary",
         )
 
     def prepare(name: str, cells: pl.Series, filled: Any) -> pl.Series:
@@ -101,7 +108,7 @@ def delimited_writer(stream: IO[bytes], target: Any, like: Table | None) -> Writ
         if extension in (".tsv", ".tab"):
             dialect = dialect._replace(separator="\t")
         elif extension == ".csv" and dialect.separator in "\t ":
-            dialect = dialect._replace(separator=",")
+            dialect = dialect._replace(separator=",", has_bare_quotes=False)
     encoder = codecs.getincrementalencoder(dialect.encoding)()
 
     def emit(text: str) -> None:

@@ -2,10 +2,8 @@
 
 import sys
 from collections.abc import Mapping
-from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from nearkin.files.cells import from_values
@@ -16,11 +14,15 @@ NAME = "the table"
 
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return pl.Series(name, column.to_numpy(), nan_to_null=True)
-    is_typed = column.dtype.kind in "biufMm" or column.dtype.name.startswith("str")
-    if is_typed and not hasattr(column, "sparse") and find_spec("pyarrow"):
-        return pl.Series(name, column)
+    if hasattr(column, "sparse"):
+        column = column.sparse.to_dense()
+    if column.dtype.name.startswith("period"):
+        column = column.dt.to_timestamp()
+    if (zone := getattr(column.dtype, "tz", None)) and "/" not in str(zone):
+        column = column.dt.tz_convert("UTC")  # Polars has places, but no offsets such as +05:30
+    if column.dtype.kind in "biufMm" or column.dtype.name.startswith("str"):
+        return pl.Series(name, column, nan_to_null=True)
+    # Arrow has no column of mixed types, which objects and categories may be.
     values = column.to_numpy(object, copy=True)
     values[column.isna().to_numpy()] = None
     return from_values(name, values.tolist())
@@ -37,7 +39,7 @@ def as_frame(source: Any) -> pl.DataFrame:
         for key, column in source.items():
             if str(key) in columns:
                 raise FileError(f"{NAME} has two columns called {quote(key)}: rename one")
-            columns[str(key)] = _from_pandas(str(key), column)
+            columns[str(key)] = _from_pandas(str(key), column.rename(None))
         return pl.DataFrame(columns)
     if isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__"):
         return pl.DataFrame(source)

@@ -2,7 +2,7 @@
 
 A reader lists, in `Provenance.beyond`, whatever its file holds that writing the table back would
 not. A file that was read may be replaced only by its own table, whole, and only if that list is
-empty.
+empty. A workbook that someone has worked on is not replaced even if it was not read.
 """
 
 import os
@@ -12,14 +12,14 @@ from typing import NoReturn, TypeAlias
 
 from nearkin.files.atomic import check_folder
 from nearkin.files.errors import FileError
-from nearkin.files.source import WRITTEN, extension_of, fingerprint
+from nearkin.files.source import WRITTEN, extension_of, fingerprint, stamp
 from nearkin.files.table import Table
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Target: TypeAlias = PathLike | None
 
 
-def _is_same(target: PathLike, source: PathLike) -> bool:
+def is_same(target: PathLike, source: PathLike) -> bool:
     try:
         other = os.fstat(0) if source == "-" else Path(source).expanduser().stat()
         return os.path.samestat(Path(target).expanduser().stat(), other)
@@ -35,7 +35,7 @@ def replaces(target: Target, table: Table) -> bool:
     if not path.is_file():
         return False
     if read.piped is None:
-        return _is_same(path, read.path)
+        return is_same(path, read.path)
     return path.stat().st_size == read.piped[0] and fingerprint(path) == read.piped
 
 
@@ -49,6 +49,18 @@ def refuse_loss(target: PathLike, lost: Iterable[str]) -> NoReturn:
         f"writing over {target} would lose {things}: name another output, "
         f"such as {path.with_name(f'{stem}-new{ending}')}"
     )
+
+
+def _work_in(workbook: Path, is_read: bool) -> list[str]:
+    import zipfile
+    import zlib
+
+    from nearkin.files.sheets import beyond_values
+
+    try:
+        return beyond_values(workbook, with_formatting=is_read)
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, SyntaxError):
+        return ["whatever it holds besides values"] * is_read
 
 
 def check_output(
@@ -66,16 +78,20 @@ def check_output(
     if path.exists() and not path.is_file():
         return  # a pipe or a device holds nothing
     is_own = like is not None and replaces(target, like)
-    if not is_own and any(_is_same(target, source) for source in inputs if source):
+    if not is_own and any(is_same(target, source) for source in inputs if source):
         refuse_loss(target, ["what it holds, and it is also an input"])
-    if extension_of(target) not in WRITTEN:
+    format = WRITTEN.get(extension_of(target))
+    lost = _work_in(path, is_own) if format == "workbook" and path.exists() else []
+    if like is not None and (read := like.provenance) and is_own:
+        lost += read.beyond
+        if format != read.format:
+            lost.append("its format, which can only be read")
+        if read.stamp not in (None, stamp(path)):
+            lost.append("what was changed in it after it was read")
+    if lost:
+        refuse_loss(target, lost)
+    if format is None:
         raise FileError(f"cannot tell how to write {target}: end it in one of {' '.join(WRITTEN)}")
-    if like is not None and like.provenance and is_own:
-        lost = like.provenance.beyond
-        if WRITTEN[extension_of(target)] != like.provenance.format:
-            lost = [*lost, "its format, which is not that of its name"]
-        if lost:
-            refuse_loss(target, lost)
 
 
 def check_whole(target: PathLike, like: Table, columns: Collection[str], rows: int) -> None:

@@ -1,165 +1,244 @@
-"""Finding the table in a grid of cells: below its title, and without its empty rows and totals.
+"""Where the table is in a grid of cells: under its title, beside its notes, with or without names.
 
-Delimited files and sheets share this. Only the first rows of a file are looked at in Python.
+Delimited files and sheets share this. It looks only at the first rows, and a row that fits the
+columns under it is never taken for a title or for units.
 """
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-import polars as pl
-
 from nearkin.files import limits
-from nearkin.files.cells import MISSING, PADDING, by_position, unnamed
+from nearkin.files.cells import PADDING
 from nearkin.files.errors import FileError
-from nearkin.files.numerals import parse_numbers
-from nearkin.files.table import Table
+from nearkin.files.header import is_header, shows_names
+from nearkin.files.shapes import NOTE, Cells, Row, Sample, filled, is_value, shape
+from nearkin.files.source import Source
 from nearkin.messages import option, quote, warn
 
 HEAD_ROWS = 100
-_FENCE = "```"  # around a table that was copied from Markdown
-_NUMBER = re.compile(r"[-+(\u2212]?[.,]?\d[-+\d.,eE)\s]*")
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
+_ONE_UNIT = (
+    r"(?:[kMGcdm\u00b5\u03bcun]?(?:m|g|s|[lL]|mol|Pa|Hz|W|Wh|J|V|A|N|B|cal|bar)|h|hrs?|min|sec|d|yrs?"
+    r"|(?i:(?:year|month|week|day|hour|minute|second|gram|met(?:re|er)|lit(?:re|er)|degree|unit)s?"
+    r"|count|percent|pp[mb]|psi|[rb]pm|mph|mmHg|in|ft|lbs?|oz|ha|t|dB|pcs|usd|eur|gbp|deg ?[cf]?)"
+    r"|[\u00b0\u00ba] ?[CF]?|[CFK%\u2030$\u20ac\u00a3\u00a5])\^?-?[23\u00b2\u00b3]?"
+)
+_UNIT = re.compile(rf"[\[(][^\d].*[\])]|(?:{_ONE_UNIT}|1(?=/))(?:[/ *\u00b7]{_ONE_UNIT})*")
+_TYPE = re.compile(
+    r"discrete|continuous|string|str|text|time|date(?:time)?|(?:int|float)\d*|integer|double|real"
+    r"|numeric|number|nominal|categor(?:y|ical)|bool(?:ean)?|object|<[a-z]{3,4}>",
+    re.IGNORECASE,
+)
+_ORANGE_FLAGS = re.compile(r"(?:(?:class|meta|ignore|weight|[cmiw]|\S+=\S*) *)+")
+_RULE = re.compile(r":?[-=]{3,}[-=+:]*")
 
-Row = Sequence[str | None]
 
-
-class Heading(NamedTuple):
+class Layout(NamedTuple):
     header: dict[str, str]  # for every column of the grid: our name, and the text that was saved
     skipped: int  # rows before the first row of data
+    beside: list[str]  # columns that hold notes, not data
+    has_names: bool
+    sample: Sample  # the first rows of data
 
 
-def _is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+def usual_width(widths: Sequence[int]) -> int:
+    """The most cells that any two rows have: one long row is a mistake."""
+    return max((width for width, count in Counter(widths).items() if count > 1), default=0)
 
 
-def _is_word(cell: str) -> bool:
-    return not _is_number(cell) and cell.lower() not in MISSING
+def _is_comment(row: Cells) -> bool:
+    return row.get(0, "").startswith("#") and shape(row[0]) == "word"
 
 
-def _numeric_columns(rows: list[dict[int, str]]) -> set[int]:
-    balance: dict[int, int] = {}
-    for row in rows[:10]:
-        for column, cell in row.items():
-            balance[column] = balance.get(column, 0) + _is_number(cell) - _is_word(cell)
-    return {column for column, lead in balance.items() if lead > 0}
+def _is_title(above: list[Cells], row: Cells, below: Sample, after_gap: bool) -> bool:
+    """Whether the table starts at `row`, given rows above it."""
+    most = max(map(len, above))
+    if most >= len(row) + after_gap:
+        return False
+    widths = sorted(map(len, below.rows)) or [len(row) * (most == 1)]
+    reach = widths[3 * len(widths) // 4]
+    if most >= reach + after_gap and 2 * reach <= len(row):
+        return False  # the rows below are like those above, and this one is too long
+    if shows_names(row, below):
+        wide = (other for other in above if len(other) >= min(3, len(row)))
+        return not any(map(below.fits, wide))
+    if most > max(1, len(row) // 2) or any(map(below.fits, above)):
+        return False
+    has_names_above = len(above[-1]) > 1 and not any(map(is_value, above[-1].values()))
+    return not has_names_above or after_gap or is_header(row, below) is True
 
 
-def _header_row(rows: list[dict[int, str]]) -> int:
-    """The first row that spans the table, unless a fuller row of words follows it."""
-    widest = max(map(len, rows))
-    fullest = next(number for number, row in enumerate(rows) if len(row) == widest)
-    first = next(
-        number
-        for number, row in enumerate(rows)
-        if len(row) == widest or (2 * len(row) > widest and not row.get(0, "").startswith("# "))
-    )
-    if first < fullest and all(map(_is_word, rows[fullest].values())):
-        numeric = _numeric_columns(rows[fullest + 1 :])
-        above = rows[first + 1 : fullest]
-        has_data = any(len(row) > 2 and any(map(_is_number, row.values())) for row in above)
-        if numeric and not has_data:
-            return fullest
-    return first
+def _first_row(rows: list[Cells]) -> int:
+    used = [number for number, row in enumerate(rows) if row]
+    comments = list(itertools.takewhile(lambda number: _is_comment(rows[number]), used))
+    rest = used[len(comments) :]
+    if comments and rest and 2 * sum(_is_comment(rows[number]) for number in rest) < len(rest):
+        last, row = rows[comments[-1]], rows[rest[0]]
+        below = Sample(rows[rest[0] + 1 :])
+        width = max(len(row), usual_width([len(other) for other in below.rows]))
+        if len(last) == width > 1 and is_header(row, below) is not True:
+            return comments[-1]  # `#id,x,y`, or names as NumPy saves them
+        if len(last) == width > 1 and last[0][1:2] != " " and not shows_names(row, below):
+            return comments[-1]
+        used = rest
+    start = used[0]
+    for place, number in enumerate(used[1:40], 1):
+        above = [rows[other] for other in used[:place]]
+        if _is_title(above, rows[number], Sample(rows[number + 1 :]), not rows[number - 1]):
+            start = number
+    return start
 
 
-def _is_units(rows: list[dict[int, str]]) -> bool:
-    """Whether the first row has nothing but words such as `kg`, each above a column of numbers."""
-    return (
-        bool(rows and rows[0])
-        and all(cell == "-" or (_is_word(cell) and cell.isprintable()) for cell in rows[0].values())
-        and not any(character.isdigit() for cell in rows[0].values() for character in cell[:1])
-        and rows[0].keys() <= _numeric_columns(rows[1:])
-    )
+def _beside(rows: list[Cells]) -> set[int]:
+    """Columns that an empty column parts from the table, and that do not run alongside it."""
+    used = sorted(set().union(*rows))
+    runs = itertools.groupby(enumerate(used), lambda pair: pair[1] - pair[0])
+    groups = [{column for _, column in run} for _, run in runs]
+    if len(groups) == 1:
+        return set()
+    main = max(groups, key=lambda group: sum(len(group & row.keys()) for row in rows))
+    table = [{at: cell for at, cell in row.items() if at in main} for row in rows]
+    top = _first_row(table)
+    height = sum(map(bool, table[top:]))
+    found: set[int] = set()
+    for group in groups:
+        numbers = [number for number, row in enumerate(rows) if group & row.keys()]
+        is_named = group <= rows[top].keys()
+        ends_early = numbers[-1] - top + 1 <= 0.7 * height
+        is_brief = (ends_early and len(group) > 1) if is_named else len(numbers) <= 0.7 * height
+        if group is not main and is_brief:
+            found |= group
+    return found
+
+
+def _rows_under_names(rows: list[Cells], width: int) -> tuple[int, str]:
+    """How many rows describe the columns, and what they hold."""
+    first, second, below = [*rows, {}][0], [*rows, {}, {}][1], Sample(rows[2:])
+    cells = first.values()
+    if not cells:
+        return 0, ""
+    if all(map(_RULE.fullmatch, cells)):
+        return 1, "a rule"
+    if all(cell in ("c", "d", "s", "t") or _TYPE.fullmatch(cell) or " " in cell for cell in cells):
+        is_flags = all(map(_ORANGE_FLAGS.fullmatch, second.values())) and len(second) < width
+        is_foreign = 2 * sum(cell in below[at].counts for at, cell in first.items()) < len(first)
+        is_named = any(" " not in cell for cell in cells) or "class" in second.values()
+        if is_flags and is_foreign and is_named and below.rows and len(first) >= width - 1:
+            return 2, "Orange's rows of types"
+    below = Sample(rows[1:])
+    if any(cell in below[at].counts for at, cell in first.items() if cell != "-"):
+        return 0, ""
+    if len(first) == width and all(map(_TYPE.fullmatch, cells)) and below.has_values:
+        return 1, "a row of types"
+    units = [at for at, cell in first.items() if _UNIT.fullmatch(cell)]
+    others = [at for at, cell in first.items() if at not in units and cell != "-"]
+    if (
+        any(below[at].has_values for at in units)
+        and all(below[at].has_values or first[at][0] in "[(" for at in units)
+        and all(below[at].has_values and shape(first[at]) == "word" for at in others)
+        and len(units) >= len(others)
+    ):
+        return 1, "a row of units"
+    return 0, ""
+
+
+def _has_row_names(names: Row, body: Sequence[Row]) -> bool:
+    """R leaves the column of row names out of the header."""
+    body = [row for row in body if len(row) > 1 and any(row)]
+    if len(names) < 2 or not body or any(len(row) != len(names) + 1 for row in body):
+        return False
+    firsts = [row[0] or "" for row in body]
+    are_names = all(cell.isdigit() for cell in firsts) or not any(map(is_value, firsts))
+    is_first = len(body) > 1 or firsts == ["1"]
+    return is_first and are_names and len(set(firsts)) == len(body) and any(r[-1] for r in body)
 
 
 def _distinct_names(header: Row) -> dict[str, str]:
     names: dict[str, str] = {}
     for number, text in enumerate(header, 1):
-        name = (text or "").strip(PADDING) or f"column {number}"
+        name = (text or "").strip(PADDING).removeprefix("# " if number == 1 else "")
+        name = re.sub(r"^'(.+)'$", r"\1", name) or f"column {number}"
         while name in names:
             name += f" ({number})"
         names[name] = text or ""
     return names
 
 
-def find_layout(head: Sequence[Row], name: str, first_row: int = 1) -> Heading:
+def _decide_header(source: Source, row: Cells, below: list[Cells], number: int) -> bool:
+    if source.options.header is not None:
+        return source.options.header
+    # Names come again where files were joined end to end, but so do rows of categories.
+    others = Sample([other for other in below if other != row])
+    is_joined = shows_names(row, others) and (
+        others.has_values or 10 * below.count(row) <= len(below)
+    )
+    found = is_joined or is_header(row, Sample(below))
+    if found is None:
+        raise FileError(
+            f"{source.name}, row {number}: {quote(', '.join(row.values()))} may be column names "
+            f"or data: give {option('header', True)} or {option('header', False)}"
+        )
+    if not found:
+        warn(
+            f"{source.name}: row {number} is data, so the columns are called 'column 1' and so on; "
+            f"give {option('header', True)} if it holds their names"
+        )
+    return found
+
+
+def find_layout(head: Sequence[Row], source: Source) -> Layout:
+    name = source.name
     limits.check_columns(name, max(map(len, head), default=0))
-    rows = [
-        {column: text for column, cell in enumerate(row) if (text := (cell or "").strip(PADDING))}
-        for row in head
-    ]
-    if not any(rows):
+    grid = list(map(filled, head))
+    if not any(grid):
         raise FileError(f"{name} has nothing in its first {HEAD_ROWS} rows: put the table there")
-    header = _header_row(rows)
-    inner = (cell for row in rows for cell in row.values())
-    if any("\0" in cell for cell in itertools.chain(filter(None, head[header]), inner)):
+    beside = _beside(grid)
+    rows = [{at: cell for at, cell in row.items() if at not in beside} for row in grid]
+    start = _first_row(rows)
+    first = head[start]
+    if "\0" in "".join([*filter(None, first), *(cell for row in grid for cell in row.values())]):
         raise FileError(
             f"{name} is not text, or is UTF-16: save it as UTF-8, or give {option('encoding')}"
         )
-    if title := next((cell for row in rows[:header] for cell in row.values()), None):
-        warn(
-            f"{name}: the column names are in row {first_row + header}, "
-            f"so what is above them ({quote(title)}) was left out"
+    if title := next((cell for row in rows[:start] for cell in row.values()), None):
+        source.leave_out(
+            "the text above its table",
+            f"{name}: the table starts in row {start + 1}, "
+            f"so what is above it ({quote(title)}) was left out",
         )
-    has_units = _is_units(rows[header + 1 :])
-    if has_units:
-        warn(f"{name}, row {first_row + header + 1}: left out as a row of units")
-    return Heading(_distinct_names(head[header]), header + 1 + has_units)
+    if note := next((row[at] for row in grid for at in sorted(beside & row.keys())), None):
+        source.leave_out(
+            "the text beside its table",
+            f"{name}: what is beside the table ({quote(note)}) was left out",
+        )
 
-
-def _all_blank(text: pl.DataFrame) -> pl.Series:
-    is_blank = pl.all().str.strip_chars(PADDING).is_in(["", _FENCE]).fill_null(True)
-    return text.select(pl.all_horizontal(is_blank)).to_series()
-
-
-def without_empty_rows(table: Table) -> Table:
-    grid = by_position(table.frame)
-    few = grid.select(grid.columns[:3] + grid.columns[3:][-1:])
-    # A few columns rule out nearly every row, which spares a pass over all the cells.
-    suspects = _all_blank(few).arg_true()
-    if suspects.is_empty():
-        return table
-    keep = np.ones(len(table), bool)
-    keep[suspects.filter(_all_blank(grid[suspects]))] = False
-    return table.take(np.flatnonzero(keep))
-
-
-def is_filled(cells: pl.Series) -> pl.Series:
-    return ~_all_blank(unnamed(cells).to_frame())
-
-
-def unused_columns(table: Table) -> list[str]:
-    """Columns with neither a name nor a cell, as a separator at the end of each line leaves."""
-    return [
-        name
-        for name, text in table.header.items()
-        if not text.strip(PADDING) and not is_filled(table.frame[name]).any()
-    ]
-
-
-def _ends_in_sum(cells: pl.Series) -> bool:
-    text = unnamed(cells).str.strip_chars(PADDING)
-    for mark in ".,":
-        values = parse_numbers(text, mark).values.cast(pl.Float64).to_numpy()
-        if values[-1] and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3):
-            return True
-    return False
-
-
-def without_totals(table: Table) -> Table:
-    """Drop a last row that both says it is a total and holds the sum of some column."""
-    if len(table) < 3:
-        return table
-    last = table.frame.row(-1, named=True)
-    words = [cell.strip(PADDING) for cell in last.values() if isinstance(cell, str)]
-    words = [word for word in words if any(map(str.isalpha, word)) and not _is_number(word)]
-    if len(words) != 1 or not _TOTAL.fullmatch(words[0]):
-        return table
-    if not any(_ends_in_sum(table.frame[name]) for name, cell in last.items() if cell is not None):
-        return table
-    table.warn(f"{table.where(len(table) - 1)}: left out as a row of totals")
-    return replace(table, frame=table.frame[:-1], rows=table.rows[:-1])
+    top, described, what = rows[start], 0, ""
+    if source.options.header is not False:
+        if not beside and _has_row_names(first, head[start + 1 :]):
+            shifted = {at + 1: cell for at, cell in top.items()}
+            if source.options.header or is_header(shifted, Sample(rows[start + 1 :])):
+                first, top = ["", *first], shifted
+        described, what = _rows_under_names(rows[start + 1 :], len(top))
+    body = rows[start + 1 + described :]
+    has_names = bool(described) or _decide_header(source, top, body, start + 1)
+    if described:
+        source.leave_out(what, f"{name}, row {start + 2}: left out as {what}")
+    width = max(len(first), max(beside, default=-1) + 1)
+    if not has_names:
+        body = rows[start:]
+        commonest = Counter(len(row) for row in head[start:] if any(row)).most_common(1)[0][0]
+        width = max(width, commonest, usual_width([len(row) for row in body]))
+    names = [*first] if has_names else []
+    header = _distinct_names(
+        [None if at in beside else n for at, n in enumerate(names)] + [None] * (width - len(names))
+    )
+    whole = [row for row in body if len(row) > 1 or len(top) == 1]
+    return Layout(
+        header,
+        start + has_names + described,
+        [column for at, column in enumerate(header) if at in beside],
+        has_names,
+        Sample([row for row in whole if not re.match(NOTE, row.get(0, ""))] or whole),
+    )

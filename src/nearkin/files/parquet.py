@@ -13,7 +13,7 @@ from nearkin.files import limits
 from nearkin.files.errors import reason
 from nearkin.files.portion import Portion, Write
 from nearkin.files.source import Source, batch_rows, blaming
-from nearkin.files.table import Table, numbered
+from nearkin.files.table import Table, numbered, saved_by
 
 
 def _scan(path: Path) -> pl.LazyFrame:
@@ -33,6 +33,9 @@ def read_parquet(source: Source, whole: bool) -> Iterator[Table]:
     name = source.name
     with blaming(name, "Parquet", pl.exceptions.PolarsError, pl.exceptions.PanicException):
         scan = _scan(source.path)
+        with open(source.path, "rb") as stream:
+            source.provenance.saved = pl.read_parquet_metadata(stream)
+        source.provenance.saved.pop("ARROW:schema", None)  # which is written afresh
         limits.check_columns(name, scan.collect_schema().len())
         count = scan.select(pl.len()).collect().item()
         width = _cells_in_row(scan.head(1).collect())
@@ -55,7 +58,7 @@ def _as_system_errors() -> Iterator[None]:
 
 
 @contextmanager
-def parquet_writer(stream: IO[bytes], folder: Path) -> Iterator[Write]:
+def parquet_writer(stream: IO[bytes], folder: Path, like: Table | None) -> Iterator[Write]:
     """Polars cannot append to a file, so batches wait on disk and are then streamed into one."""
     with tempfile.TemporaryDirectory(prefix=".nearkin-", dir=folder) as scratch:
         parts: list[pl.LazyFrame] = []
@@ -72,4 +75,5 @@ def parquet_writer(stream: IO[bytes], folder: Path) -> Iterator[Write]:
         yield write
         parts.append(held[0].lazy() if held else pl.LazyFrame())
         with _as_system_errors():
-            pl.concat(parts, how="vertical_relaxed", parallel=False).sink_parquet(stream)
+            rows = pl.concat(parts, how="vertical_relaxed", parallel=False)
+            rows.sink_parquet(stream, metadata=saved_by(like, "parquet") or None)

@@ -1,7 +1,7 @@
 """Rows on their way to a writer, with which of their cells are the user's own."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -20,11 +20,6 @@ class Portion(NamedTuple):
     filled: Mapping[str, Mask]
     like: Table | None  # these same rows as they were read, if that is known
 
-    def saved(self, format: str) -> Any:
-        """What the reader kept of a file in this format, to give its cells back exactly."""
-        read = self.like.provenance if self.like is not None else None
-        return read.saved if read and read.format == format else None
-
     def untouched(self, column: str) -> Mask:
         """Where a column holds what was read."""
         assert self.like is not None
@@ -34,15 +29,16 @@ class Portion(NamedTuple):
         same = now.eq_missing(before).to_numpy()
         return same & ~self.filled[column] if column in self.filled else same
 
+    def take(self, rows: slice) -> "Portion":
+        filled = {name: mask[rows] for name, mask in self.filled.items()}
+        return Portion(
+            self.frame[rows], filled, None if self.like is None else self.like.take(rows)
+        )
+
     def slices(self) -> Iterator["Portion"]:
         step = max(_SLICE_CELLS // max(self.frame.width, 1), 64)
         for first in range(0, max(self.frame.height, 1), step):
-            rows = slice(first, first + step)
-            yield Portion(
-                self.frame[rows],
-                {name: mask[rows] for name, mask in self.filled.items()},
-                None if self.like is None else self.like.take(rows),
-            )
+            yield self.take(slice(first, first + step))
 
 
 Write: TypeAlias = Callable[[Portion], None]

@@ -5,24 +5,34 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import polars as pl
-
-from nearkin.files import frames, layout, limits
+from nearkin.files import frames, limits
 from nearkin.files.errors import FileError
-from nearkin.files.source import Source, opened
-from nearkin.files.table import Table, numbered
+from nearkin.files.source import ReadSettings, Source, opened
+from nearkin.files.table import Table, joined, numbered
+from nearkin.messages import option
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
-def _tables(
-    source: Source, encoding: str | None, sheet: str | None, whole: bool
-) -> Iterator[Table]:
+def _delimited(source: Source, whole: bool, compact: bool) -> Iterator[Table]:
+    from nearkin.files.compact import SMALLEST_BYTES, read_compact
+    from nearkin.files.delimited import read_delimited
+    from nearkin.files.trimming import without_totals
+
+    if compact and source.path.stat().st_size >= SMALLEST_BYTES:
+        yield without_totals(read_compact(source), source)
+    elif whole:
+        yield without_totals(joined(list(read_delimited(source))), source)
+    else:
+        for number, batch in enumerate(read_delimited(source)):
+            yield without_totals(batch, source) if not number and batch.progress == 1 else batch
+
+
+def _tables(source: Source, whole: bool, compact: bool) -> Iterator[Table]:
     if whole or source.format not in ("delimited", "parquet", "npy"):
         limits.check_bytes(source.name, source.path.stat().st_size)
     if source.format == "delimited":
-        from nearkin.files.delimited import read_delimited
-
-        yield from read_delimited(source, encoding)
+        yield from _delimited(source, whole, compact)
     elif source.format == "parquet":
         from nearkin.files.parquet import read_parquet
 
@@ -30,11 +40,19 @@ def _tables(
     elif source.format == "json":
         from nearkin.files.records import read_records
 
-        yield read_records(source, encoding)
+        yield read_records(source)
     elif source.format == "workbook":
         from nearkin.files.workbook import read_workbook
 
-        yield read_workbook(source, sheet)
+        yield read_workbook(source)
+    elif source.format == "arff":
+        from nearkin.files.learning_formats import read_arff
+
+        yield read_arff(source)
+    elif source.format == "libsvm":
+        from nearkin.files.learning_formats import read_libsvm
+
+        yield read_libsvm(source)
     elif source.format == "npy":
         from nearkin.files.arrays import read_npy
 
@@ -45,30 +63,31 @@ def _tables(
         yield read_npz(source)
 
 
-def _read(
-    source: Any, encoding: str | None, decimal: str | None, sheet: str | None, whole: bool
-) -> Iterator[Table]:
-    if decimal not in (None, ".", ","):
-        raise FileError(f"the decimal mark is {decimal!r}: give '.' or ','")
+def _checked(options: ReadSettings) -> ReadSettings:
+    if options.decimal not in (None, ".", ","):
+        raise FileError(f"the decimal mark is {options.decimal!r}: give '.' or ','")
+    if options.separator is None:
+        return options
+    separator = _SEPARATOR_NAMES.get(options.separator.lower(), options.separator)
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise FileError(
+            f"the separator is {options.separator!r}: give one character, "
+            f"{option('separator', 'tab')} or {option('separator', 'space')}"
+        )
+    return options._replace(separator=separator)
+
+
+def _read(source: Any, options: ReadSettings, whole: bool, compact: bool) -> Iterator[Table]:
+    options = _checked(options)
+    decimal = options.decimal
     if isinstance(source, Table):
         yield replace(source, decimal=decimal) if decimal else source
     elif isinstance(source, str | os.PathLike):
-        with opened(source) as local:
-            tables = _tables(local, encoding, sheet, whole)
-            for number, table in enumerate([_joined(list(tables))] if whole else tables):
-                if local.format == "delimited" and number == 0 and table.progress == 1:
-                    count, table = len(table), layout.without_totals(table)
-                    local.provenance.beyond += ["its row of totals"] * (count - len(table))
+        with opened(source, options) as local:
+            for table in _tables(local, whole, compact):
                 yield replace(table, decimal=decimal, provenance=local.provenance)
     else:
         yield replace(numbered(frames.as_frame(source), frames.NAME), decimal=decimal)
-
-
-def _joined(tables: list[Table]) -> Table:
-    if len(tables) == 1:
-        return tables[0]
-    frame = pl.concat([table.frame for table in tables])
-    return replace(tables[-1], frame=frame, rows=np.concatenate([table.rows for table in tables]))
 
 
 def read(
@@ -77,9 +96,24 @@ def read(
     encoding: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    compact: bool = False,
 ) -> Table:
-    """The table in a file, on standard input (`"-"`) or in a frame, with its cells unchanged."""
-    (table,) = _read(source, encoding, decimal, sheet, whole=True)
+    """The table in a file, on standard input (`"-"`) or in a frame, with its cells unchanged.
+
+    Args:
+        source: A path, or a pandas, Polars or Arrow frame.
+        encoding: Of a text file. By default it is guessed.
+        decimal: The decimal mark, "." or ",", for numbers that could have either.
+        sheet: Of a workbook. By default the visible one with most cells.
+        header: Whether the table's first row holds names. By default the rows under it decide.
+        separator: One character, "tab", or "space" for any run of spaces.
+        compact: Whether to hold a large delimited file's plain numbers as numbers, in a third of
+            the memory. `write(..., like=table)` still gives their text back.
+    """
+    options = ReadSettings(encoding, decimal, sheet, header, separator)
+    (table,) = _read(source, options, whole=True, compact=compact)
     return table
 
 
@@ -89,6 +123,9 @@ def read_batches(
     encoding: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
 ) -> Iterator[Table]:
     """`read` in one or more batches. Delimited, Parquet and .npy files are never held whole."""
-    return _read(source, encoding, decimal, sheet, whole=False)
+    options = ReadSettings(encoding, decimal, sheet, header, separator)
+    return _read(source, options, whole=False, compact=False)

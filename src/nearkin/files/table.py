@@ -1,5 +1,7 @@
 """A user's cells, with what is needed to point at one and to give them all back."""
 
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 
 from nearkin.files.errors import FileError
 from nearkin.files.names import fold_name, suggest
-from nearkin.messages import quote, warn
+from nearkin.messages import option, quote, warn
 
 
 class Dialect(NamedTuple):
@@ -21,6 +23,7 @@ class Dialect(NamedTuple):
     encoding: str = "utf-8"
     line_end: str = "\n"
     byte_order_mark: bool = False
+    has_bare_quotes: bool = False  # quotes are ordinary characters
 
 
 @dataclass(eq=False)
@@ -30,9 +33,12 @@ class Provenance:
     path: Path
     format: str
     piped: tuple[int, int] | None = None  # the size and hash of what came through a pipe
+    stamp: tuple[int, int] | None = None  # otherwise its size and time, when it was read
     beyond: list[str] = field(default_factory=list)  # what writing the table back would lose
+    retyped: set[str] = field(default_factory=set)  # columns of mixed types, held as text
     sheet: str | None = None
     saved: Any = None  # what this format's writer needs, to give back cells that a frame changes
+    respell: Callable[[Any], Iterator[Any]] | None = None  # gives a compact table its text back
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +53,7 @@ class Table:
     decimal: str | None = None  # the mark that the user asked for
     progress: float = 1.0
     provenance: Provenance | None = None
+    is_sparse: bool = False  # its vectors were saved without zeros, so may be of any width
     warned: set[str] = field(default_factory=set)
     formats: dict[str, str] = field(default_factory=dict)  # spellings that typing has settled
 
@@ -93,9 +100,25 @@ class Table:
             return name
         names = self.frame.columns
         hint = suggest(wanted, names)
-        if pl.Series(names, dtype=pl.String).cast(pl.Float64, strict=False).count() > 1:
-            hint += " (if the first row is data, put a row of column names above it)"
+        if self.provenance and self.provenance.format in ("delimited", "workbook"):
+            if not self.header:
+                hint += f" (its first row was read as data: see {option('header', True)})"
+            elif re.fullmatch(r"column\d+", fold_name(wanted)):
+                hint += f" (if its first row is data, give {option('header', False)})"
         raise FileError(f"{self.name} has no column {quote(wanted)}: {hint}")
+
+
+def saved_by(table: Table | None, *formats: str) -> Any:
+    """What the reader kept, if the table is from a file in one of these formats."""
+    read = table.provenance if table is not None else None
+    return read.saved if read and read.format in formats else None
+
+
+def joined(batches: list[Table]) -> Table:
+    if len(batches) == 1:
+        return batches[0]
+    frame = pl.concat([batch.frame for batch in batches], how="vertical_relaxed", rechunk=False)
+    return replace(batches[-1], frame=frame, rows=np.concatenate([each.rows for each in batches]))
 
 
 def numbered(frame: pl.DataFrame, name: str, first: int = 0, progress: float = 1.0) -> Table:

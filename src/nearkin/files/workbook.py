@@ -1,128 +1,191 @@
-"""Excel workbooks: values are read, and values are written. Nothing is ever a formula."""
+"""Reading the values that a sheet shows, from .xlsx, .xls and .ods files."""
 
-import logging
-import re
+import io
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import numpy as np
 import polars as pl
+import python_calamine as calamine
 
-from nearkin.files import layout, limits
-from nearkin.files.cells import unnamed, whole_as_integers
+from nearkin.files import limits, trimming
+from nearkin.files.cells import EXACT_INTEGERS, whole_as_integers
 from nearkin.files.errors import FileError
+from nearkin.files.layout import HEAD_ROWS, Layout, find_layout
 from nearkin.files.names import match_name, suggest
+from nearkin.files.sheets import METHOD_SHEET, Place, Survey, survey
 from nearkin.files.source import Source, blaming
 from nearkin.files.table import Table
 from nearkin.messages import option, quote, warn
 
-_FILLED_CELL = rb'<(?:\w+:)?c r="([A-Z]{1,3})([0-9]{1,7})"[^>/]*>'
+_DAMAGE = (
+    calamine.CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    OverflowError,
+    RuntimeError,
+    SyntaxError,
+    ValueError,
+)
+_TYPES: dict[frozenset[type], Any] = {
+    frozenset(kinds): dtype
+    for kinds, dtype in [
+        ((), pl.String),
+        ((str,), pl.String),
+        ((bool,), pl.Boolean),
+        ((float,), pl.Float64),
+        ((int,), pl.Int64),
+        ((int, float), pl.Float64),
+        ((date,), pl.Date),
+        ((datetime,), pl.Datetime("us")),
+        ((date, datetime), pl.Datetime("us")),
+        ((time,), pl.Time),
+        ((timedelta,), pl.Duration("us")),
+    ]
+}
 
 
-def _check_extent(source: Source) -> None:
-    """One value in a far corner would make the reader allocate the whole rectangle up to it."""
-    with zipfile.ZipFile(source.path) as archive:
-        for member in archive.namelist():
-            if not member.startswith("xl/worksheets/"):
-                continue
-            rows = columns = 0
-            with archive.open(member) as stream:
-                while block := stream.read(1 << 22):
-                    # Up to column Z, even the last row is within the limit.
-                    for letters in set(re.findall(rb' r="([A-Z]{2,3})[0-9]+"[^>/]*>', block)):
-                        digits = (26**i * (code - 64) for i, code in enumerate(letters[::-1]))
-                        columns = max(columns, sum(digits))
-                    end = max(block.rfind(b"v></"), block.rfind(b"is></"))
-                    for _, row in re.findall(_FILLED_CELL, block[max(end - 65536, 0) : end + 1]):
-                        rows = max(rows, int(row))
-            if rows * columns > limits.MAX_SHEET_CELLS:
-                raise FileError(
-                    f"{source.name} has a sheet of {rows:,} rows by {columns:,} columns, over the "
-                    f"limit of {limits.MAX_SHEET_CELLS:,} cells: delete cells far from the table"
-                )
+def _cell_name(row: int, column: int) -> str:
+    letters = ""
+    while column >= 0:
+        letters, column = chr(65 + column % 26) + letters, column // 26 - 1
+    return f"{letters}{row + 1}"
 
 
-def _choose_sheet(book: Any, name: str, wanted: str | None) -> tuple[str, pl.DataFrame]:
-    """The sheet that was asked for, or else the visible one with most in it, as text."""
-    titles = book.sheet_names
+def _check_reach(name: str, found: Survey) -> None:
+    if found.rows * found.columns > max(limits.SMALL_SHEET_CELLS, limits.MAX_SPREAD * found.cells):
+        raise FileError(
+            f"{name} has a nearly empty sheet of {found.rows:,} rows by {found.columns:,} columns, "
+            f"out to {_cell_name(found.rows - 1, found.columns - 1)}: delete the cells that are "
+            "far from the table"
+        )
+
+
+def _choose_sheet(book: Any, source: Source, surveys: dict[str, Survey]) -> str:
+    """The sheet that was asked for, or else the visible one with most in it."""
+    name, wanted = source.name, source.options.sheet
+    sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+    titles = [sheet.name for sheet in sheets]
     if not titles:
         raise FileError(f"{name} has no sheets: save it again")
     if wanted is not None:
         if (title := match_name(wanted, titles)) is None:
             raise FileError(f"{name} has no sheet {quote(wanted)}: {suggest(wanted, titles)}")
-        titles = [title]
-    sheets = (book.load_sheet(t, header_row=None, skip_rows=0, dtypes="string") for t in titles)
-    best = max(
-        ((sheet, pl.DataFrame(sheet) if sheet.width else pl.DataFrame()) for sheet in sheets),
-        key=lambda found: (found[0].visible == "visible", sum(c.count() for c in found[1])),
-    )
-    return best[0].name, best[1]
+        return title
+
+    def size(sheet: Any) -> tuple[bool, bool, int]:
+        if sheet.name in surveys:
+            cells = surveys[sheet.name].cells
+        else:
+            rows = book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python()
+            cells = sum(len(row) - row.count("") for row in rows)
+        is_result = is_ours and sheet is sheets[0]  # however much the second sheet has to say
+        return sheet.visible == calamine.SheetVisibleEnum.Visible, is_result, cells
+
+    if len(sheets) == 1:
+        return titles[0]
+    is_ours = len(titles) == 2 and titles[1] == METHOD_SHEET
+    title = max(sheets, key=size).name
+    if not is_ours:
+        warn(f"{name}: read sheet {quote(title)}; {option('sheet')} picks another")
+    return title
 
 
-def _typed(stored: pl.Series, text: pl.Series) -> pl.Series | None:
-    """A column in its stored type, unless that would lose a cell such as `n/a`."""
-    if stored.dtype == pl.String or not 0 < stored.count() == text.count():
-        return None
-    if stored.dtype.is_numeric():
-        is_all_numbers = text.cast(pl.Float64, strict=False).count() == text.count()
-        return whole_as_integers(stored) if is_all_numbers else None
-    if stored.dtype == pl.Datetime:
-        if (stored.dt.date() == date(1899, 12, 31)).all():
-            return stored.dt.time()
-        if (stored == stored.dt.truncate("1d")).all():
-            return stored.dt.date()
-    return stored
+def _load(source: Source) -> tuple[list[list[Any]], list[tuple[Place, Place]], Survey]:
+    """A sheet's rows, its merged ranges, and its survey."""
+    with blaming(source.name, "a workbook", *_DAMAGE):
+        surveys = survey(source.path)
+        for title, found in surveys.items():
+            if not title or found.merged is not None:  # all of an .xls or .ods is read at once
+                _check_reach(source.name, found)
+        try:
+            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(source.path.read_bytes()))
+        except calamine.PasswordError as error:
+            raise FileError(f"{source.name} has a password: save it without one") from error
+        title = source.provenance.sheet = _choose_sheet(book, source, surveys)
+        _check_reach(source.name, found := surveys.get(title, Survey()))
+        sheet = book.get_sheet_by_name(title, load_merged_cells=found.merged is None)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+        return rows, sheet.merged_cell_ranges if found.merged is None else found.merged, found
 
 
-def _unrounded(text: pl.Series, floats: pl.Series) -> pl.Series:
-    """The reader spells numbers with nine decimals at most; put the lost digits back."""
-    differs = text.cast(pl.Float64, strict=False) != floats
-    return floats.cast(pl.String).zip_with(differs.fill_null(False), text)
+def _spelt(value: Any) -> str | None:
+    if isinstance(value, float) and value.is_integer() and abs(value) < EXACT_INTEGERS:
+        return str(int(value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, calamine.CellError):
+        return value.value
+    return None if value is None or value == "" else str(value)
 
 
-def read_workbook(source: Source, wanted: str | None) -> Table:
-    import fastexcel
+def _series(values: Sequence[Any]) -> tuple[pl.Series, bool]:
+    """A column in its stored type, or else as text, with whether it had several types."""
+    kinds = frozenset(map(type, values)) - {type(None)}
+    if str in kinds and "" in values:  # what a formula leaves to look blank
+        return _series([None if value == "" else value for value in values])
+    if kinds == {str, calamine.CellError}:  # as text, an error would pass for a category
+        return pl.Series([v if isinstance(v, str) else None for v in values], dtype=pl.String), True
+    if kinds not in _TYPES:
+        return pl.Series(list(map(_spelt, values)), dtype=pl.String), True
+    if kinds == {date, datetime}:
+        values = [datetime.combine(v, time()) if type(v) is date else v for v in values]
+    cells = pl.Series("", values, _TYPES[kinds], strict=False)
+    return whole_as_integers(cells) if cells.dtype == pl.Float64 else cells, False
 
-    # It warns of empty columns and odd themes, which are nothing for a user to act on.
-    logging.getLogger("fastexcel").setLevel(logging.ERROR)
-    name = source.name
-    damage = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
-    with blaming(name, "a workbook", *damage):
-        _check_extent(source)
-        book = fastexcel.read_excel(source.path.read_bytes())
-        title, grid = _choose_sheet(book, name, wanted)
-        has_others = len(book.sheet_names) > 1
-        source.provenance.sheet = title
-        source.provenance.beyond.append("its other sheets" if has_others else "its formatting")
-        if has_others and wanted is None:
-            warn(f"{name}: read sheet {quote(title)}; {option('sheet')} picks another")
-        header, skipped = layout.find_layout(grid.head(layout.HEAD_ROWS).rows(), name)
-        grid.columns = list(header)
-        table = Table(
-            grid[skipped:],
-            np.arange(skipped, grid.height) + 1,
-            name,
-            header,
-        )
-        table = layout.without_totals(layout.without_empty_rows(table))
 
-        def load(**options: Any) -> pl.DataFrame:
-            rows = table.rows - table.rows[0]
-            options.update(skip_rows=int(table.rows[0]) - 1, n_rows=int(rows[-1]) + 1)
-            return pl.DataFrame(book.load_sheet(title, header_row=None, **options))[rows]
+def _check_formulas(name: str, layout: Layout, unsaved: list[Place], left: int) -> None:
+    columns = list(layout.header.items())
+    for row, column in unsaved:
+        if row >= layout.skipped - 1 and 0 <= column - left < len(columns):
+            ours, saved = columns[column - left]
+            if (saved or not layout.has_names) and ours not in layout.beside:
+                raise FileError(
+                    f"{name}, cell {_cell_name(row, column)}: a formula was saved without its "
+                    "value: open the file in a spreadsheet to recalculate it, and save it"
+                )
 
-        columns = table.frame.to_dict()
-        if len(table):
-            floats = None
-            stored = load(schema_sample_rows=None)
-            for number, (column, text) in enumerate(columns.items()):
-                text = unnamed(text)
-                if (typed := _typed(stored.to_series(number), text)) is not None:
-                    columns[column] = typed
-                elif text.str.contains(r"^-?(?:0|[0-9]+\.[0-9]+)$").any():
-                    floats = load(dtypes="float") if floats is None else floats
-                    columns[column] = _unrounded(text, floats.to_series(number))
-    return replace(table, frame=pl.DataFrame(columns).drop(layout.unused_columns(table)))
+
+def read_workbook(source: Source) -> Table:
+    rows, merged, found = _load(source)
+    grid = [list(column) for column in zip(*rows, strict=True)]
+    height = len(rows)
+    del rows
+    merged = [
+        (a, (min(b[0], height - 1), b[1])) for a, b in merged if a[0] < height and a[1] < len(grid)
+    ]
+    for (top, column), (bottom, _) in merged:
+        grid[column][top : bottom + 1] = [grid[column][top]] * (bottom + 1 - top)
+    left = next((at for at, column in enumerate(grid) if column.count(None) < height), 0)
+    head = zip(*(map(_spelt, column[:HEAD_ROWS]) for column in grid[left:]), strict=True)
+    layout = find_layout(list(head), source)
+    _check_formulas(source.name, layout, found.unsaved, left)
+
+    columns = dict(zip(layout.header, grid[left:], strict=True))
+    typed = {name: _series(values[layout.skipped :]) for name, values in columns.items()}
+    frame = pl.DataFrame({name: cells for name, (cells, _) in typed.items()})
+    table = Table(frame, np.arange(layout.skipped, height) + 1, source.name, layout.header)
+    table = trimming.trimmed(table, layout, source, trimming.unused_columns(table, layout))
+    table = trimming.without_totals(table, source)
+
+    # Only now can a value be spread sideways, since a note is known by its being alone in its row.
+    kept = set(table.rows.tolist())
+    again = {name for name, (_, is_mixed) in typed.items() if is_mixed}
+    for (top, first), (bottom, last) in merged:
+        for name in list(columns)[max(first + 1 - left, 0) : max(last + 1 - left, 0)]:
+            for row in kept.intersection(range(top + 1, bottom + 2)):
+                columns[name][row - 1] = grid[first][top]
+                again.add(name)
+    result, source.provenance.saved = table.frame.to_dict(), {}
+    for name in again & result.keys():
+        result[name], is_mixed = _series([columns[name][row - 1] for row in table.rows.tolist()])
+        if is_mixed:
+            values = (_spelt(v) if isinstance(v, calamine.CellError) else v for v in columns[name])
+            source.provenance.saved[name] = list(values)
+    return replace(table, frame=pl.DataFrame(result))

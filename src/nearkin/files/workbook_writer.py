@@ -20,10 +20,10 @@ import xlsxwriter
 from nearkin.files.cells import flattened, unnamed
 from nearkin.files.errors import FileError
 from nearkin.files.portion import About, Portion, Write
-from nearkin.files.table import Table
+from nearkin.files.sheets import MAKER, METHOD_SHEET
+from nearkin.files.table import Table, saved_by
 from nearkin.messages import quote
 
-MAKER = "nearkin"
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _DIGITS = 15  # a spreadsheet shows no more
 _PLAIN_NUMBER = re.compile(r"0|-?(?:[1-9][0-9]*|0(?=\.))(?:\.[0-9]*[1-9])?")
@@ -113,7 +113,7 @@ def _values(portion: Portion, column: str, text_is_typed: bool) -> list[Any]:
     elif cells.dtype == pl.Datetime("ns") and (cells.dt.nanosecond() % 1000).any():
         cells = cells.cast(pl.String)
     values = cells.to_list()
-    saved = (portion.saved("workbook") or {}).get(column)
+    saved = (saved_by(portion.like, "workbook") or {}).get(column)
     if cells.dtype == pl.String and (saved is not None or not text_is_typed):
         values = list(map(_as_number, values))
     if saved is not None and portion.like is not None:
@@ -141,8 +141,8 @@ def workbook_writer(
     read = like.provenance if like is not None else None
     title = "Rows"
     if read and read.sheet and re.fullmatch(r"(?!')[^][:*?/\\]{1,31}(?<!')", read.sheet):
-        title = read.sheet
-    text_is_typed = like is not None and like.dialect is None
+        title = read.sheet if read.sheet.lower() != METHOD_SHEET.lower() else title
+    text_is_typed = like is not None and not (read and read.format in ("delimited", "arff"))
     with tempfile.TemporaryDirectory(prefix="nearkin-") as scratch:
         book = xlsxwriter.Workbook(stream, {"constant_memory": True, "tmpdir": scratch})
         book.set_properties({"category": MAKER})
@@ -184,8 +184,7 @@ def workbook_writer(
             if width:
                 rows.sheet.autofilter(0, 0, written - 1, width - 1)
             if about:
-                second = "Method" if title.lower() != "method" else "About"
-                _describe(_Sheet(book, second, name), about, is_marked)
+                _describe(_Sheet(book, METHOD_SHEET, name), about, is_marked)
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None

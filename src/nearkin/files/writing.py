@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -11,43 +11,15 @@ import numpy as np
 import polars as pl
 
 from nearkin.files.atomic import atomic_write
-from nearkin.files.cells import flattened
 from nearkin.files.delimited_writer import delimited_writer, printer
-from nearkin.files.keeping import Target, check_output, check_whole
+from nearkin.files.keeping import Target, check_output, check_whole, replaces
 from nearkin.files.portion import About, Mask, Portion, Write
-from nearkin.files.source import WRITTEN, extension_of
+from nearkin.files.source import WRITTEN, extension_of, stamp
 from nearkin.files.table import Table
 
 
 class Append(Protocol):
     def __call__(self, frame: pl.DataFrame, filled: Mapping[str, Mask] | None = None) -> None: ...
-
-
-@contextmanager
-def _json_writer(stream: IO[bytes], as_array: bool) -> Iterator[Write]:
-    opening = b"["
-
-    def write(portion: Portion) -> None:
-        nonlocal opening
-        opaque = (pl.Binary, pl.Object)
-        columns = {c.name: flattened(c) if c.dtype in opaque else c for c in portion.frame}
-        lines = pl.DataFrame(columns).write_ndjson().encode()
-        if as_array and lines:
-            lines, opening = opening + lines[:-1].replace(b"\n", b",\n"), b",\n"
-        stream.write(lines)
-
-    yield write
-    if as_array:
-        stream.write(b"[]\n" if opening == b"[" else b"]\n")
-
-
-@contextmanager
-def _all_at_once(
-    save: Callable[[pl.DataFrame, IO[bytes]], None], stream: IO[bytes]
-) -> Iterator[Write]:
-    batches: list[pl.DataFrame] = []
-    yield lambda portion: batches.append(portion.frame)
-    save(pl.concat(batches or [pl.DataFrame()], how="vertical_relaxed"), stream)
 
 
 @contextmanager
@@ -71,18 +43,20 @@ def _format_writer(
     if format == "delimited":
         return nullcontext(delimited_writer(stream, target, like))
     if format == "json":
-        return _json_writer(stream, as_array=extension == ".json")
+        from nearkin.files.records import records_writer
+
+        return records_writer(stream, as_array=extension == ".json")
     if format == "parquet":
         from nearkin.files.parquet import parquet_writer
 
-        return parquet_writer(stream, Path(target).expanduser().absolute().parent)
+        return parquet_writer(stream, Path(target).expanduser().absolute().parent, like)
     if format == "workbook":
         from nearkin.files.workbook_writer import workbook_writer
 
         return workbook_writer(stream, str(target), like, about)
-    from nearkin.files.arrays import write_npy, write_npz
+    from nearkin.files.arrays import arrays_writer
 
-    return _all_at_once(write_npy if extension == ".npy" else write_npz, stream)
+    return arrays_writer(stream, format, like)
 
 
 @contextmanager
@@ -95,12 +69,16 @@ def writer(target: Target, *, like: Table | None = None, about: About = ()) -> I
     columns: list[str] = []
     rows = 0
     put: Write
+    read = like.provenance if like is not None else None
 
     def append(frame: pl.DataFrame, filled: Mapping[str, Mask] | None = None) -> None:
         nonlocal columns, rows
         masks = {name: np.asarray(mask, bool) for name, mask in (filled or {}).items()}
         is_own = like is not None and not rows and frame.height == len(like)
-        put(Portion(frame, masks, like if is_own else None))
+        portion = Portion(frame, masks, like if is_own else None)
+        respell = read.respell if read and is_own else None
+        for part in respell(portion) if respell else [portion]:
+            put(part)
         columns, rows = frame.columns, rows + frame.height
 
     if target is None or target == "-":
@@ -108,6 +86,7 @@ def writer(target: Target, *, like: Table | None = None, about: About = ()) -> I
         yield append
         return
     check_output(target, like=like)
+    is_replacing = like is not None and replaces(target, like)
     with ExitStack() as stack:
         stream = stack.enter_context(atomic_write(target))
         if os.fspath(target).lower().endswith(".gz"):
@@ -116,6 +95,8 @@ def writer(target: Target, *, like: Table | None = None, about: About = ()) -> I
         yield append
         if like is not None:
             check_whole(target, like, set(columns), rows)
+    if read and read.stamp and is_replacing and not read.respell:
+        read.stamp = stamp(read.path)
 
 
 def write(

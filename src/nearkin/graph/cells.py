@@ -6,6 +6,7 @@ import polars as pl
 
 from nearkin import files
 from nearkin.columns.kinds import ColumnType, other_readings, type_column
+from nearkin.columns.times import CLOCK
 from nearkin.graph import columns
 
 _TEXT, _NUMBER, _BOOLEAN = map(ColumnType, ("text", "number", "boolean"))
@@ -74,7 +75,9 @@ def inferred(table: files.Table, column: str, *, exact: bool) -> pl.Series:
     except files.FileError as error:
         advice = "end the column's name in ':string'"
         raise files.FileError(str(error).replace(other_readings(), advice)) from None
-    if kind.kind in ("date", "empty") or values.dtype == pl.Int128:
+    if kind.kind == "date" and (digits := cells.cast(pl.Int64, strict=False)).count():
+        return digits if digits.count() == values.count() else text(table, column, exact=False)
+    if kind.kind in ("date", "empty") or kind.format == CLOCK or values.dtype == pl.Int128:
         return text(table, column, exact=False)
     return columns.as_property(values, column)
 

@@ -16,6 +16,18 @@ from nearkin.messages import option
 _PLAIN_EDGE_COLUMNS = (("source", "target"), ("from", "to"), ("src", "dst"), ("start", "end"))
 
 
+def _marked_ends(fields: list[Field]) -> tuple[Field, Field] | None:
+    roles = {field.role: field for field in fields}
+    return next(((roles[a], roles[b]) for a, b in headers.EDGE_ROLES if a in roles), None)
+
+
+def end_columns(table: files.Table, fields: list[Field]) -> list[str]:
+    """The columns that make a table one of edges, if it is one."""
+    is_nodes = table.has("id") or any(field.role == "id" for field in fields)
+    ends = _marked_ends(fields) or (None if is_nodes else _plain_ends(table))
+    return [end.column for end in ends or ()]
+
+
 class _Source(NamedTuple):
     table: files.Table
     fields: list[Field]
@@ -26,8 +38,7 @@ class _Source(NamedTuple):
         return next((field for field in self.fields if field.role == role), None)
 
     def ends(self) -> tuple[Field, Field] | None:
-        pairs = ((self.field(start), self.field(end)) for start, end in headers.EDGE_ROLES)
-        return next(((start, end) for start, end in pairs if start and end), None)
+        return _marked_ends(self.fields)
 
     def text(self, field: Field | None) -> pl.Series:
         """A column of names, in which a blank is null."""
@@ -72,6 +83,11 @@ def load(
             source = source._replace(fields=of_nodes)
         node_sources.append(_with_id(source, id_column))
     nodes, prefixed = _nodes(node_sources, schema) if node_sources else (Nodes(), set())
+    first = 0
+    for source in node_sources:
+        if source.field("edges"):
+            nodes = nodes.with_edges(_own_edges(nodes, source, first))
+        first += len(source.table)
     for source in edge_sources:
         nodes = nodes.with_edges(_edges(nodes, source, prefixed))
     return nodes
@@ -190,6 +206,10 @@ def _properties(source: _Source, schema: str, *, shared: bool) -> dict[str, pl.S
 
 def _edges(nodes: Nodes, source: _Source, prefixed: set[str]) -> Numbers:
     ends = source.ends() or _plain_ends(source.table)
+    if ends is None:
+        raise ValueError(
+            f"{source.table.name} is not a table of edges: name two columns 'source' and 'target'"
+        )
     if ends[0].role == "start" and source.field("id"):
         source = source.take(np.flatnonzero(source.text(source.field("id")).is_null()))
 
@@ -203,10 +223,24 @@ def _edges(nodes: Nodes, source: _Source, prefixed: set[str]) -> Numbers:
     return np.column_stack([positions(end) for end in ends])
 
 
-def _plain_ends(table: files.Table) -> tuple[Field, Field]:
+def _own_edges(nodes: Nodes, source: _Source, first: int) -> Numbers:
+    """Those that `Graph.write` listed beside the nodes, the first of which is node `first`."""
+    table, dtype = source.table, pl.List(pl.UInt64)
+    targets = cells.declared(table, headers.OWN_EDGES, dtype, exact=True)
+    rows = np.repeat(np.arange(len(table)), columns.lengths(targets))
+    ends = nodes.locate(
+        columns.elements(targets), lambda edge: table.where(rows[edge], headers.OWN_EDGES)
+    )
+    edges = np.column_stack([first + rows, ends])
+    if source.field("edge order"):
+        places = columns.elements(cells.declared(table, headers.OWN_EDGE_ORDER, dtype, exact=True))
+        if len(places) == len(edges):  # or someone has edited the lists
+            return edges[places.arg_sort().to_numpy()]
+    return edges
+
+
+def _plain_ends(table: files.Table) -> tuple[Field, Field] | None:
     for start, end in _PLAIN_EDGE_COLUMNS:
         if table.has(start) and table.has(end):
             return Field(table.column(start), "from"), Field(table.column(end), "to")
-    raise ValueError(
-        f"{table.name} is not a table of edges: name two columns 'source' and 'target'"
-    )
+    return None

@@ -76,16 +76,22 @@ class Graph:
         id: str | None = None,
         encoding: str | None = None,
         decimal: str | None = None,
+        sheet: str | None = None,
+        header: bool | None = None,
+        separator: str | None = None,
     ) -> Self:
         """Read plain node tables, and the exports of Ultipa, neo4j-admin and APOC.
 
         Nodes whose file does not give their schema get `schema`, or else the one in the file's
         name. `id` names the column of `_id`s where the header does not mark it. An exported edge
         file may be among `paths`; a plain one, with columns `source` and `target`, goes in `edges`.
+        The other arguments are those of `nearkin.files.read`.
         """
         edge_paths = [edges] if isinstance(edges, str | os.PathLike) else list(edges)
+        options: dict[str, Any] = {"sheet": sheet, "header": header, "separator": separator}
         tables = [
-            files.read(path, encoding=encoding, decimal=decimal) for path in (*paths, *edge_paths)
+            files.read(path, encoding=encoding, decimal=decimal, **options)
+            for path in (*paths, *edge_paths)
         ]
         graph = cls._of(exports.load(tables[: len(paths)], tables[len(paths) :], schema, id))
         graph._reserved = [Path(path).expanduser().resolve() for path in (*paths, *edge_paths)]
@@ -112,9 +118,13 @@ class Graph:
         nodes, edges = memory.network_frames(network)
         return cls.from_frame(nodes, edges=edges, schema=schema)
 
-    def write(self, path: PathLike) -> None:
-        """Save every node, in the format of the path's extension, for `read` to give back."""
-        saving.write(self._nodes, path)
+    def write(self, path: PathLike, *, edges: PathLike | None = None) -> None:
+        """Save every node and edge, in the format of the path's extension, for `read` to give back.
+
+        The edges go in the same file, unless `edges` names another. A file that holds more than
+        the graph does, such as the types of its edges, is not written over.
+        """
+        saving.write(self._nodes, path, edges, self._reserved)
 
     def __len__(self) -> int:
         return len(self._nodes)

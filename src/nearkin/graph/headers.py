@@ -13,6 +13,7 @@ from nearkin.graph import columns
 EDGE_ROLES = (("from", "to"), ("from_uuid", "to_uuid"), ("start", "end"))
 DEFAULT_SCHEMA = "default"
 OWN_MARK = "_schema:_schema"  # only `Graph.write` gives a column this name
+OWN_EDGES, OWN_EDGE_ORDER = "_edges:_edges", "_edge_order:_edge_order"
 
 _NEO4J_TYPES = {
     "int": "int64",
@@ -70,6 +71,8 @@ def _declared(suffix: str) -> pl.DataType | None:
 
 
 def _field(column: str, is_own: bool) -> Field:
+    if is_own and column in (OWN_EDGES, OWN_EDGE_ORDER):
+        return Field(column, "edges" if column == OWN_EDGES else "edge order")
     match = _SUFFIXED.fullmatch(column)
     name, suffix, space = match.groups() if match else (column, "", None)
     roles = _SYSTEM_ROLES if is_own else _SYSTEM_ROLES | _EXPORT_ROLES

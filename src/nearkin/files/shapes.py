@@ -1,0 +1,98 @@
+"""What a few rows of text look like, which is all that finding a table has to go on."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Literal, TypeAlias
+
+from nearkin.files.cells import MISSING, PADDING
+
+Row: TypeAlias = Sequence[str | None]
+Cells: TypeAlias = dict[int, str]  # those of a row that are not blank, by column
+Shape: TypeAlias = Literal["number", "figure", "word", "missing"]
+
+_NUMBER = re.compile(r"[<>=(\u2264\u2265 ]*[-+\u2212]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)]?")
+# Digits with other punctuation: a date, a time, a range, a price or a list.
+_FIGURE = re.compile(r"[^\w#]{0,3}\d[\W\deETZ]*(?:[ap]m)?", re.IGNORECASE)
+NOTE = (
+    r"(?i)^\s*(?:#|[*\u2020\u00a9]|//|\(\d+ rows?|copyright |(?:generated|exported|downloaded) "
+    r"|(?:(?:data )?sources?|(?:foot)?notes?|quelle|fuente|fonte|updated|n\.?b\.?) ?:)"
+)
+_NO_READING = re.compile(r"[<>].*|n\.?d\.?|b[dq]l|blq|lo[dq]|[-+]?inf", re.IGNORECASE)
+
+
+def filled(row: Row) -> Cells:
+    return {
+        column: text for column, cell in enumerate(row) if (text := (cell or "").strip(PADDING))
+    }
+
+
+def shape(cell: str) -> Shape:
+    return _shape(cell[:100].strip("'"))
+
+
+@lru_cache(maxsize=1 << 12)
+def _shape(cell: str) -> Shape:
+    if _NUMBER.fullmatch(cell):
+        return "number"
+    if _FIGURE.fullmatch(cell):
+        return "figure"
+    return "missing" if cell.lower() in MISSING or _NO_READING.fullmatch(cell) else "word"
+
+
+def is_value(cell: str) -> bool:
+    return shape(cell) in ("number", "figure")
+
+
+class Column:
+    """The first cells of one column."""
+
+    def __init__(self, cells: list[str]) -> None:
+        self.cells = cells
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(self.cells)
+
+    @cached_property
+    def shape(self) -> Shape:
+        """That of most of its cells."""
+        shapes = Counter(map(shape, self.cells[:12]))
+        if shapes["number"] + shapes["figure"] > shapes["word"]:
+            return "number" if shapes["number"] >= shapes["figure"] else "figure"
+        return "word" if shapes["word"] else "missing"
+
+    @property
+    def has_values(self) -> bool:
+        return self.shape in ("number", "figure")
+
+    @property
+    def has_categories(self) -> bool:
+        return self.shape == "word" and len(self.cells) >= max(4, 2 * len(self.counts))
+
+    @cached_property
+    def has_phrases(self) -> bool:
+        return self.shape == "word" and 5 * sum(" " in c for c in self.cells) > len(self.cells)
+
+
+class Sample(dict[int, Column]):
+    """Some rows of a table, as columns."""
+
+    def __init__(self, rows: Sequence[Cells]) -> None:
+        self.rows = [row for row in rows if row]
+
+    def __missing__(self, number: int) -> Column:
+        self[number] = Column([row[number] for row in self.rows if number in row])
+        return self[number]
+
+    @cached_property
+    def has_values(self) -> bool:
+        return any(self[number].has_values for number in set().union(*self.rows))
+
+    def fits(self, row: Cells) -> bool:
+        """Whether any cell is like the data in its column."""
+        return any(
+            is_value(cell) if self[number].has_values else self[number].counts[cell] > 1
+            for number, cell in row.items()
+        )

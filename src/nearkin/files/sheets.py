@@ -1,0 +1,174 @@
+"""What a workbook's reader does not tell: how far a sheet reaches, and what is more than a value.
+
+The reader holds a sheet as a rectangle, so one cell in a far corner has to be found before it runs.
+"""
+
+import posixpath
+import re
+import struct
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+
+MAKER, METHOD_SHEET = "nearkin", "Method and score"  # how a workbook of ours is known
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})([0-9]{1,7})"[^>/]*>')
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
+_FORMULA_CELL = re.compile(
+    rb' r="([A-Z]+)([0-9]+)"([^>]*)>\s*<(?:\w+:)?f(?:[^>]*/>|[^>]*>[^<]*</[\w:]+>)'
+    rb"\s*(?:<(?:\w+:)?(?:v|is)>(<\w|[^<]*))?"
+)
+_PLAIN_PART = re.compile(
+    r".*/|\[Content_Types\]\.xml|_rels/.*|docProps/(app|core)\.xml"
+    r"|xl/(_rels/.*|theme/.*|(workbook|styles|sharedStrings)\.xml|worksheets/[^/]*\.xml)"
+)
+# Anything in a sheet but plain cells and the settings that every program writes.
+_FORMATTING = re.compile(
+    rb"<(?!/|\?|(?:worksheet|sheetPr|outlinePr|pageSetUpPr|dimension|sheetViews?|selection"
+    rb"|sheetFormatPr|sheetData|row|c|v|is|t|f|pageMargins)[ />])"
+    rb'| s="[1-9]| t="e"| (?:hidden|customHeight|outlineLevel)="[1t]'
+)
+_TABLE, _OFFICE = (
+    f"{{urn:oasis:names:tc:opendocument:xmlns:{part}:1.0}}" for part in ("table", "office")
+)
+
+Place = tuple[int, int]  # a row and a column, from 0
+
+
+@dataclass
+class Survey:
+    cells: int = 0  # that are not empty
+    rows: int = 0
+    columns: int = 0
+    unsaved: list[Place] = field(default_factory=list)  # formulas that were never calculated
+    merged: list[tuple[Place, Place]] | None = None  # None where the reader knows them
+
+
+def _column_number(letters: bytes) -> int:
+    return sum(26**power * (code - 64) for power, code in enumerate(reversed(letters)))
+
+
+def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
+    """A sheet's XML, cut between rows."""
+    left = b""
+    with archive.open(member) as stream:
+        while block := stream.read(1 << 22):
+            whole, end, left = (left + block).rpartition(b"row>")
+            if len(left) > 1 << 24:
+                whole, left = whole + end + left, b""
+            yield whole + end
+    yield left
+
+
+def _survey_xlsx_sheet(archive: zipfile.ZipFile, member: str, is_stale: bool) -> Survey:
+    found = Survey()
+    zeros: list[Place] = []
+    has_results = False
+    for block in _blocks(archive, member):
+        found.cells += block.count(b"v></") + block.count(b"is></")
+        wide = set(re.findall(rb' r="([A-Z]{2,3})[0-9]+"[^>/]*>', block))
+        end = max(block.rfind(b"v></"), block.rfind(b"is></"))
+        last = _FILLED_CELL.findall(block, max(end - 65536, 0), end + 1)
+        wide.update(letters for letters, _ in last + _FILLED_CELL.findall(block, 0, 65536))
+        found.columns = max([found.columns, *map(_column_number, wide)])
+        found.rows = max([found.rows, *(int(row) for _, row in last)])
+        if b"<f" in block or b":f" in block:
+            for letters, row, attributes, value in _FORMULA_CELL.findall(block):
+                place = int(row) - 1, _column_number(letters) - 1
+                if value == b"0" and is_stale and not has_results:
+                    zeros.append(place)
+                elif not value and b't="str"' not in attributes:
+                    found.unsaved.append(place)
+                else:
+                    has_results = True
+    # XlsxWriter saves 0 for every formula, and asks for them to be calculated on opening.
+    found.unsaved += [] if has_results else zeros
+    return found
+
+
+def _sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    paths = {link.get("Id"): posixpath.join("/xl", link.get("Target", "")) for link in links}
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    return {
+        sheet.get("name", ""): posixpath.normpath(paths[link]).lstrip("/")
+        for sheet in sheets
+        for key, link in sheet.items()
+        if key.endswith("}id")
+    }
+
+
+def _survey_ods(archive: zipfile.ZipFile) -> dict[str, Survey]:
+    def count(element: ElementTree.Element, what: str) -> int:
+        return int(element.get(f"{_TABLE}number-{what}", 1))
+
+    surveys, found, merged, row = {}, Survey(), [], 0
+    with archive.open("content.xml") as stream:
+        for _, element in ElementTree.iterparse(stream):
+            if element.tag == f"{_TABLE}table-row":
+                column, height = 0, count(element, "rows-repeated")
+                for cell in element:
+                    width = count(cell, "columns-repeated")
+                    if cell.get(f"{_OFFICE}value-type") or len(cell):
+                        found.cells += min(width * height, 1024)  # a repeat costs the file nothing
+                        found.rows, found.columns = row + height, max(found.columns, column + width)
+                    elif cell.get(f"{_TABLE}formula"):
+                        found.unsaved.append((row, column))
+                    down, across = count(cell, "rows-spanned"), count(cell, "columns-spanned")
+                    if down * across > 1:
+                        merged.append(((row, column), (row + down - 1, column + across - 1)))
+                    column += width
+                row += height
+                element.clear()
+            elif element.tag == f"{_TABLE}table":
+                found.merged = merged
+                surveys[element.get(f"{_TABLE}name", "")] = found
+                found, merged, row = Survey(), [], 0
+    return surveys
+
+
+def _survey_xls(content: bytes) -> dict[str, Survey]:
+    """Each sheet declares its size, and a cell takes six bytes or more."""
+    records = re.findall(rb"(?s)\x00\x02\x0e\x00..\0\0(..[\0\1]\0.\0.[\0\1])\0\0", content)
+    sizes = [struct.unpack("<I2xH", record) for record in records]
+    return {"": Survey(len(content) // 6, *max(sizes, key=lambda s: s[0] * s[1], default=(0, 0)))}
+
+
+def survey(path: Path) -> dict[str, Survey]:
+    """By the name of each sheet, or under no name where only the largest is known."""
+    if not zipfile.is_zipfile(path):
+        return _survey_xls(path.read_bytes())
+    with zipfile.ZipFile(path) as archive:
+        if "content.xml" in archive.namelist():
+            return _survey_ods(archive)
+        if "xl/workbook.xml" not in archive.namelist():
+            return {}
+        is_stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+        members = _sheet_members(archive).items()
+        return {title: _survey_xlsx_sheet(archive, member, is_stale) for title, member in members}
+
+
+def beyond_values(path: Path, *, with_formatting: bool) -> list[str]:
+    """What an .xlsx file holds that one sheet of values, or a result of ours, does not."""
+    with zipfile.ZipFile(path) as archive:
+        parts = archive.namelist()
+        members = list(_sheet_members(archive).values())
+        mark = f"category>{MAKER}<".encode()
+        is_ours = "docProps/core.xml" in parts and mark in archive.read("docProps/core.xml")
+        others = " ".join(part for part in parts if not _PLAIN_PART.fullmatch(part))
+        has_formulas = has_formatting = False
+        for block in (block for member in members for block in _blocks(archive, member)):
+            has_formulas = has_formulas or bool(_FORMULA.search(block))
+            has_formatting = has_formatting or bool(with_formatting and _FORMATTING.search(block))
+        if with_formatting and "xl/sharedStrings.xml" in parts:
+            has_formatting |= any(b"<r>" in b for b in _blocks(archive, "xl/sharedStrings.xml"))
+        has_formatting |= with_formatting and b"<definedName " in archive.read("xl/workbook.xml")
+    found = {
+        "its other sheets": len(members) > 1 + (is_ours and not with_formatting),
+        "its formulas": has_formulas,
+        "its comments": "omment" in others,
+        "its charts or pictures": "xl/charts" in others or "xl/media" in others,
+        "its formatting": has_formatting or (with_formatting and bool(others)),
+    }
+    return [what for what, is_there in found.items() if is_there]

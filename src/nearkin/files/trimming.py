@@ -1,0 +1,198 @@
+"""Rows among and under the data that are not data: empty ones, comments, notes and totals.
+
+A row is left out only if nothing in it fits its column, or if it is marked as a comment.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.files.cells import PADDING, by_position, flattened
+from nearkin.files.layout import Layout
+from nearkin.files.numerals import parse_numbers
+from nearkin.files.shapes import NOTE, Cells, filled, is_value, shape
+from nearkin.files.source import Source
+from nearkin.files.table import Table
+from nearkin.messages import quote
+
+_FENCE = "```"  # around a table that was copied from Markdown
+_SUMMARIES: dict[str, Callable[..., Any]] = {
+    r"((grand )?totals?|sum|summe|gesamt|totale|totaal):?": np.nansum,
+    r"(mean|average|avg|mittelwert|moyenne):?": np.nanmean,
+    r"median:?": np.nanmedian,
+}
+_FOOTER_ROWS = 20
+
+
+def _text(cells: pl.Series) -> pl.Series:
+    return flattened(cells).cast(pl.String)
+
+
+def _all_blank(grid: pl.DataFrame) -> pl.Series:
+    text = pl.col(pl.String).str.strip_chars(PADDING).is_in(["", _FENCE]).fill_null(True)
+    return grid.select(pl.all_horizontal(text, pl.exclude(pl.String).is_null())).to_series()
+
+
+def is_filled(cells: pl.Series) -> pl.Series:
+    return ~_all_blank(cells.to_frame("cell"))
+
+
+def _without(table: Table, positions: list[int] | pl.Series) -> Table:
+    if not len(positions):
+        return table
+    keep = np.ones(len(table), bool)
+    keep[positions] = False
+    grid = by_position(table.frame).filter(keep)
+    grid.columns = table.frame.columns
+    return replace(table, frame=grid, rows=table.rows[keep])
+
+
+def _without_empty_rows(table: Table) -> Table:
+    grid = by_position(table.frame)
+    few = grid.select(grid.columns[:3] + grid.columns[3:][-1:])
+    # A few columns rule out nearly every row, which spares a pass over all the cells.
+    suspects = _all_blank(few).arg_true()
+    return _without(table, suspects.filter(_all_blank(grid[suspects])) if len(suspects) else [])
+
+
+def is_note(row: Cells, layout: Layout, is_apart: bool = False) -> bool:
+    """`is_apart` says that an empty row or another note comes between this row and the data."""
+    if not row:
+        return False
+    (at, text), *rest = row.items()
+    sample, column = layout.sample, layout.sample[at]
+    is_marked, words = re.match(NOTE, text) is not None, len(text.split())
+    if shape(text) != "word" and not (is_marked and words > 1):
+        return False
+    if column.has_values and text.startswith("#"):
+        return True
+    is_full = len(row) == len(layout.header) and not column.has_values
+    if is_marked and ":" in text and not (is_full or column.has_phrases or text.startswith("#")):
+        return len(layout.header) > 1  # `Source: Lee, 2020` has a number only by chance
+    if sample.fits(dict(rest)) or not sample.rows:
+        return False
+    if column.has_values:
+        return is_marked or (not rest and (words > 1 or is_apart)) or (is_apart and ":" in text)
+    # Where text is all that a row needs, as in a table of messages, any text may be a row.
+    needs_more = sample.has_values or len(layout.header) > 2
+    if column.has_phrases and not needs_more:
+        return is_marked and is_apart
+    if is_marked:
+        return words > 1 and (not rest or sample.has_values or not column.has_phrases)
+    is_sentence = words > 3 or ": " in text or (is_apart and words > 1)
+    return not rest and needs_more and is_sentence and (is_apart or not column.has_phrases)
+
+
+def _cells(table: Table, layout: Layout, positions: list[int]) -> list[Cells]:
+    """Some rows, with each cell in its column of the grid."""
+    places = {name: at for at, name in enumerate(layout.header)}
+    columns = [places[name] for name in table.frame.columns]
+    return [
+        {
+            columns[at]: cell
+            for at, cell in filled([str(c) if c is not None else c for c in row]).items()
+        }
+        for row in by_position(table.frame)[positions].rows()
+    ]
+
+
+def _without_comments(table: Table, layout: Layout, source: Source) -> Table:
+    """Also without the names again, where files were joined end to end."""
+    first = table.frame.to_series(0)
+    if first.dtype != pl.String:
+        return table
+    name = layout.header[first.name]
+    first = first.alias("cell")
+    suspects = (first.str.contains(NOTE) | (first == name)).arg_true().to_list()
+    if not suspects or 2 * len(suspects) > max(len(table), _FOOTER_ROWS):
+        return table
+    names = filled(list(layout.header.values()))
+    found: list[int] = []
+    for position, row in zip(suspects, _cells(table, layout, suspects), strict=True):
+        if (row == names and len(row) > 1) or is_note(row, layout):
+            if not found:
+                place = f"{table.where(position)} ({quote(first[position])})"
+                message = f"{place}: left out as a note, as is any other such row"
+                source.leave_out("the notes among its rows", message)
+            found.append(position)
+    return _without(table, found)
+
+
+def _without_footer(table: Table, layout: Layout, source: Source) -> Table:
+    positions = list(range(max(len(table) - _FOOTER_ROWS, 1), len(table)))
+    if not positions or not is_note(_cells(table, layout, positions[-1:])[0], layout, True):
+        return table
+    rows = _cells(table, layout, positions)
+    for place, position in enumerate(positions):
+        is_apart = bool(table.rows[position] > table.rows[position - 1] + 1)
+        if is_note(rows[place], layout, is_apart) and all(
+            is_note(row, layout, True) for row in rows[place + 1 :]
+        ):
+            text = quote(next(iter(rows[place].values())))
+            message = f"{table.where(position)} ({text}) and below: left out as notes"
+            source.leave_out("the text under its table", message)
+            return table.take(slice(position))
+    return table
+
+
+def _summary(row: tuple[object, ...]) -> Callable[..., Any] | None:
+    """The statistic that a row says it holds, if it has no other word."""
+    texts = [cell.strip(PADDING) for cell in row if isinstance(cell, str)]
+    words = [text for text in texts if any(map(str.isalpha, text)) and not is_value(text)]
+    for pattern, statistic in _SUMMARIES.items():
+        if len(words) == 1 and re.fullmatch(pattern, words[0], re.IGNORECASE):
+            return statistic
+    return None
+
+
+def _holds(table: Table, position: int, end: int) -> bool:
+    """Whether a row has, for some column, the statistic that it names of the rows before `end`."""
+    row = table.frame.row(position)
+    if (statistic := _summary(row)) is None:
+        return False
+    for cells, own in zip(table.frame, row, strict=True):
+        for mark in ".," if own is not None else "":
+            text = _text(cells).str.strip_chars(PADDING)
+            values = parse_numbers(text, mark).values.cast(pl.Float64).to_numpy()
+            is_due = values[position] and np.isfinite(values[:end]).any()
+            if is_due and np.isclose(values[position], statistic(values[:end]), rtol=2e-3):
+                return True
+    return False
+
+
+def without_totals(table: Table, source: Source) -> Table:
+    """Drop the last rows that both say they are a total or a mean, and hold one."""
+    end = len(table)
+    while end > max(2, len(table) - len(_SUMMARIES)) and _summary(table.frame.row(end - 1)):
+        end -= 1
+    for first in range(end, len(table)):
+        if all(_holds(table, position, first) for position in range(first, len(table))):
+            source.leave_out("its row of totals", f"{table.where(first)}: left out as totals")
+            return table.take(slice(first))
+    return table
+
+
+def unused_columns(table: Table, layout: Layout) -> list[str]:
+    """Notes, and columns with neither a name nor a cell, as a separator at a line's end leaves."""
+    empty = [
+        name
+        for name, text in layout.header.items()
+        if not text.strip(PADDING) and not is_filled(table.frame.get_column(name)).any()
+    ]
+    if not layout.has_names:  # a column's place is its name, so only those at the end can go
+        kept = [name for name in layout.header if name not in empty + layout.beside]
+        empty = list(layout.header)[list(layout.header).index(kept[-1]) + 1 :] if kept else []
+    return list(dict.fromkeys(empty + layout.beside))
+
+
+def trimmed(table: Table, layout: Layout, source: Source, unused: list[str]) -> Table:
+    """A batch without its unused columns, empty rows and notes."""
+    columns = {cells.name: cells for cells in table.frame if cells.name not in unused}
+    header = table.header if layout.has_names else {}
+    table = replace(table, frame=pl.DataFrame(columns) if unused else table.frame, header=header)
+    table = _without_comments(_without_empty_rows(table), layout, source)
+    return _without_footer(table, layout, source) if table.progress == 1 else table
