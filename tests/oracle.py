@@ -31,6 +31,9 @@ def distances(X, queries, metric="euclidean", p=2):
         return lane_sum(gap**p) ** (1 / p)
     if metric == "hamming":
         return (gap > 0).mean(axis=-1)
+    if metric == "jaccard":
+        either = ((a != 0) | (b != 0)).sum(axis=-1)
+        return ((a != 0) != (b != 0)).sum(axis=-1) / np.maximum(either, 1)
     if metric == "haversine":
         sines = np.sin((a - b) / 2)
         east = np.cos(a[..., 0]) * np.cos(b[..., 0]) * sines[..., 1] * sines[..., 1]

@@ -6,12 +6,12 @@ from scipy import sparse
 
 import nearkin
 
-EXACT_METRICS = ("euclidean", "cosine", "manhattan", "chebyshev", "hamming")
+EXACT_METRICS = ("euclidean", "cosine", "manhattan", "chebyshev", "hamming", "jaccard")
 WAYS = {
     "auto": EXACT_METRICS,
     "scan": (*EXACT_METRICS, "minkowski"),
     "tree": ("euclidean", "cosine", "manhattan", "chebyshev", "minkowski"),
-    "screen": ("euclidean", "cosine", "manhattan"),
+    "screen": ("euclidean", "cosine", "manhattan", "hamming", "jaccard"),
     "projection": ("euclidean", "cosine"),
     "inverted": ("euclidean", "cosine"),
     "sparse scan": (*EXACT_METRICS, "minkowski"),
@@ -23,9 +23,12 @@ def ways(metric):
     return [way for way in WAYS if metric in WAYS[way]]
 
 
+def width_for(way, width):
+    """A projection needs more columns than the 16 that it keeps."""
+    return width + 16 * (way == "projection" and width <= 16)
+
+
 def index_for(way, X, metric="euclidean", **options):
-    if way == "projection" and X.shape[1] <= 16:
-        way = "screen"  # there is nothing to project away
     if way in ("inverted", "sparse scan"):
         X = sparse.csr_array(X)
     return nearkin.Index(X, metric, strategy=way.split()[-1], **options)

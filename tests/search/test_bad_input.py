@@ -1,3 +1,6 @@
+import pickle
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -9,7 +12,7 @@ X = np.arange(12.0).reshape(3, 4)
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev", "hamming"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev", "jaccard"])
 def test_values_that_are_not_finite_are_located(value, dtype, metric):
     bad = X.astype(dtype)
     bad[2, 1] = value
@@ -87,3 +90,65 @@ def test_no_queries_give_no_results():
     assert index.search(X[:0], 2).rows.shape == index.search_self(2, rows=[]).rows.shape == (0, 2)
     assert index.within(X[:0], 1).starts.tolist() == [0]
     assert nearkin.knn(X, list("abc"), X[:0], 2).shape == (0,)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("rows", [3, 200_000])
+@pytest.mark.parametrize("other", [0, 1e300])
+def test_a_huge_value_is_refused_for_one_query_too(metric, rows, other):
+    plain, labels = np.full((rows, 4), other, float), np.arange(rows)
+    huge = plain.copy()
+    huge[2, 1] = 1.01e300
+    with pytest.raises(ValueError, match=r"queries has 1\.01e\+300 at row 0, column 1"):
+        nearkin.Index(plain, metric).search(huge[2], 1)
+    with pytest.raises(ValueError, match=r"X_new has 1\.01e\+300 at row 0, column 1"):
+        nearkin.knn(plain, labels, huge[2], 1, metric=metric)
+    with pytest.raises(ValueError, match=r"X_train has 1\.01e\+300 at row 2, column 1"):
+        nearkin.knn(huge, labels, plain[0], 1, metric=metric)
+
+
+def test_a_distance_that_overflows_is_refused():
+    index = nearkin.Index([[1e200] * 50, [0] * 50], "minkowski", p=0.01)
+    for call in (lambda: index.search([0] * 50, 2), lambda: index.within([0] * 50, np.inf)):
+        with pytest.raises(ValueError, match="too large for float64"):
+            call()
+
+
+def test_a_sparse_array_over_the_row_limit_is_refused_before_it_is_converted():
+    tall = sparse.coo_array(([1.0], ([0], [0])), (2**31 - 1, 2))
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="over the limit"):
+        nearkin.Index(tall)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**7
+
+
+@pytest.mark.parametrize("latitude", [51.5, -1.58])
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+def test_a_latitude_in_degrees_is_refused(latitude, layout):
+    good, bad = np.array([[0.9, 3.0], [0.1, -40]]), layout([[0.9, 3.0], [latitude, 0.1]])
+    index = nearkin.Index(good, "haversine")
+    for call in (
+        lambda: nearkin.Index(bad, "haversine"),
+        lambda: index.search(bad, 1),
+        lambda: index.within(bad, 1),
+        lambda: index.add(bad),
+        lambda: nearkin.knn(bad, [0, 1], good[0], 1, metric="haversine"),
+        lambda: nearkin.knn(good, [0, 1], bad, 1, metric="haversine"),
+    ):
+        with pytest.raises(ValueError, match=f"latitude of {latitude} at row 1.*radians"):
+            call()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_the_poles_are_latitudes(dtype):
+    poles = np.radians(np.array([[90, 0], [-90, 0]], dtype))
+    assert nearkin.Index(poles, "haversine").search(poles, 1).rows.tolist() == [[0], [1]]
+
+
+def test_a_saved_index_with_any_latitude_still_loads():
+    state = nearkin.Index([[0, 0], [1, 1]], "haversine").__getstate__()
+    index = nearkin.Index.__new__(nearkin.Index)
+    index.__setstate__(state | {"data": np.array([[51.5, 0.1], [1, 1]])})
+    assert pickle.loads(pickle.dumps(index)).search([1, 1], 2).rows.tolist() == [[1, 0]]

@@ -1,6 +1,8 @@
 """Adding and removing rows, memory maps, and use from several threads."""
 
+import itertools
 import pickle
+import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +14,8 @@ from hypothesis import strategies as st
 from searches import assert_exact, awkward, index_for, ways
 
 import nearkin
-from nearkin.search import mapped
+from nearkin.search.store import mapped, snapshots
+from nearkin.search.strategies.screen.screen import Screen
 
 
 @pytest.mark.parametrize("way", ways("euclidean"))
@@ -50,6 +53,88 @@ def test_a_failed_change_changes_nothing():
     with pytest.raises(ValueError, match="nan at row 1"):
         index.add([[0, 0, 0], [0, np.nan, 0]])
     assert (len(index), index.shape) == (2, (3, 3))
+
+
+def interrupted(action, step):
+    """Raise KeyboardInterrupt at the given bytecode of our own. False if there are too few."""
+    steps = itertools.count()
+
+    def trace(frame, event, _):
+        if not frame.f_globals.get("__name__", "").startswith("nearkin."):
+            return None
+        frame.f_trace_opcodes = True
+        if event == "opcode" and next(steps) == step:
+            raise KeyboardInterrupt
+        return trace
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        action()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(previous)
+    return False
+
+
+@pytest.mark.parametrize("most_waiting", [2, 1024])
+@pytest.mark.parametrize(
+    "change",
+    [lambda index: index.add([[7.5], [8]]), lambda index: index.remove([0, 3]), len],
+    ids=["add", "remove", "settle"],
+)
+def test_an_interrupted_change_is_made_whole_or_not_at_all(change, most_waiting, monkeypatch):
+    monkeypatch.setattr(snapshots, "_MOST_WAITING", most_waiting)
+
+    def fresh():
+        index = nearkin.Index(np.arange(3, dtype=np.int16)[:, None])
+        index.remove(1)
+        index.add(np.array([[3]], np.int16))
+        return index
+
+    def contents(index):
+        shape, last = index.shape, index.add(np.array([[99]], np.int16)).item()
+        rows = index.take(np.arange(last + 1))
+        return shape, rows.dtype, rows.tolist(), index.search([0], len(index)).rows.tolist()
+
+    change(done := fresh())
+    outcomes = contents(fresh()), contents(done)
+    for step in itertools.count():
+        index = fresh()
+        if not interrupted(lambda index=index: change(index), step):
+            break
+        assert contents(index) in outcomes, step
+    assert step > 100
+
+
+def test_an_index_used_in_many_ways_keeps_its_memory_bound():
+    X, new = awkward("gaussian", 0, 120_000, 100, 128, np.float32)
+    X[:, 12:] *= 0.02
+
+    def use(index):
+        for where in (None, np.arange(len(X)) % 3 > 0, np.arange(len(X)) % 5 < 3, None):
+            for queries, k in [(new[:1], 1), (new, 10), (new, 100), (X[:6000], 3)]:
+                index.search(queries, k, where=where)
+                yield
+
+    list(use(nearkin.Index(X)))  # compiles
+    tracemalloc.start()
+    kept = [tracemalloc.get_traced_memory()[0] for _ in use(nearkin.Index(X))]
+    tracemalloc.stop()
+    assert X.nbytes * 1.2 < max(kept) < 1.4 * X.nbytes + 32 * len(X) + 2**22
+
+
+def test_two_kinds_of_search_in_turn_do_not_rebuild_each_time(monkeypatch):
+    monkeypatch.setattr("nearkin.search.store.segment._SMALLEST_BUDGET", 0)
+    built, build = [], Screen.__init__
+    monkeypatch.setattr(Screen, "__init__", lambda *a: built.append(build(*a)))
+    X, new = awkward("gaussian", 0, 40_000, 40, 64, np.float32)
+    index, where = nearkin.Index(X), np.arange(len(X)) % 3 > 0
+    for query in new:
+        index.search(query, 5)
+        index.search(query, 5, where=where)
+    assert 1 <= len(built) < len(new) / 3
 
 
 def test_adding_a_row_at_a_time_keeps_few_segments():

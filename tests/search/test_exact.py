@@ -6,15 +6,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from searches import KINDS, PAIRS, assert_exact, awkward, index_for, ways
+from searches import KINDS, PAIRS, assert_exact, awkward, index_for, ways, width_for
 
 import nearkin
-from nearkin.search import inverted, request, scan, scouting, screen, tree
 from nearkin.search.kernels import shortlist
+from nearkin.search.strategies import duplicates, guessing, inverted, request, scan, tree
+from nearkin.search.strategies.screen import screen
 
-ROW_COUNTS = st.sampled_from([1, 2, 15, 16, 17, 31, 32, 33, 63, 64, 65, 321, 700, 1500, 4097])
+ROW_COUNTS = st.sampled_from([1, 2, 15, 16, 17, 31, 32, 33, 63, 64, 65, 321, 513, 1500, 4097])
 WIDTHS = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 31, 33, 127, 128, 129, 260])
-QUERY_COUNTS = st.sampled_from([1, 3, 4, 5, 17])
+QUERY_COUNTS = st.sampled_from([1, 2, 3, 8, 9, 17])
 KS = st.sampled_from([1, 2, 10, 15, 16, 17, 64, 65, 300])
 SEEDS = st.integers(0, 2**32)
 DATA = st.sampled_from(list(KINDS))
@@ -25,6 +26,7 @@ FLOATS = st.sampled_from([np.float32, np.float64])
 @settings(max_examples=40)
 @given(DATA, SEEDS, ROW_COUNTS, QUERY_COUNTS, WIDTHS, KS, FLOATS, st.sampled_from([1.5, 3]))
 def test_search(way, metric, kind, seed, rows, queries, width, k, dtype, p):
+    width = width_for(way, width)
     X, new = awkward(kind, seed, min(rows, 150_000 // width), queries, width, dtype)
     found = index_for(way, X, metric, p=p).search(new, min(k, len(X)))
     assert_exact(found, X, new, metric, p)
@@ -73,7 +75,7 @@ def test_within(way, kind, seed, rank, metric):
 @given(DATA, SEEDS, WIDTHS, FLOATS)
 def test_bounds_enclose_the_distance(way, metric, kind, seed, width, dtype):
     """With k equal to the row count nothing is dropped, so the shortlist shows every bound."""
-    X, new = awkward(kind, seed, 20, 2, width, dtype)
+    X, new = awkward(kind, seed, 20, 2, width_for(way, width), dtype)
     made = []
 
     def record(*arguments, **options):
@@ -84,7 +86,7 @@ def test_bounds_enclose_the_distance(way, metric, kind, seed, width, dtype):
     with pytest.MonkeyPatch.context() as patch:
         for module in (screen, tree, inverted):
             patch.setattr(module, "shortlists", record)
-        patch.setattr("nearkin.search.twins.are_common", lambda *_: False)
+        patch.setattr(duplicates, "are_common", lambda *_: False)
         patch.setattr(inverted, "_RARE", 0)
         index_for(way, X, metric, p=3).search(new[1], len(X))
 
@@ -195,9 +197,9 @@ def test_whole_numbers_are_stored_as_bytes_only_if_all_fit(dtype, odd_value):
 
 @pytest.mark.parametrize("way", ["screen", "projection", "inverted"])
 @pytest.mark.parametrize("kind", ["gaussian", "ties", "repeats"])
-@pytest.mark.parametrize("deviations", [scouting._DEVIATIONS, -1])  # the second guesses too low
+@pytest.mark.parametrize("deviations", [guessing._DEVIATIONS, -1])  # the second guesses too low
 def test_large_k_starts_from_a_guess(way, kind, deviations, monkeypatch):
-    monkeypatch.setattr(scouting, "_DEVIATIONS", deviations)
+    monkeypatch.setattr(guessing, "_DEVIATIONS", deviations)
     X, _ = awkward(kind, 0, 3000, 1, 20)
     rows, groups, where = np.arange(40), np.arange(3000) % 7, np.arange(3000) % 10 > 0
     found = index_for(way, X).search_self(40, rows=rows, groups=groups, where=where)

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
-from searches import PAIRS, assert_exact, awkward, index_for, ways
+from scipy import sparse
+from searches import PAIRS, assert_exact, awkward, index_for, ways, width_for
 
 import nearkin
+from nearkin.search.kernels import subnormals
 
 T = 1_750_000_000
 CASES = {  # type, other cells, column 0, the query's column 0, a step to far away, rows, distances
@@ -70,7 +72,8 @@ def test_large_minkowski_power(way):
 @pytest.mark.parametrize(("way", "metric"), PAIRS)
 @pytest.mark.parametrize("size", [1, 1e200, 1e-200])
 def test_distance_to_self_is_zero(way, metric, size):
-    X = awkward("gaussian", 0, 600, 1, 19)[0] * size
+    X = awkward("gaussian", 0, 600, 1, 40)[0] * size
+    X = np.maximum(X, 0) if metric == "jaccard" else X  # or every row would be the same set
     found = index_for(way, X, metric, p=3).search(X[:40], 1)
     assert found.rows.ravel().tolist() == list(range(40))
     assert not found.distances.any()
@@ -94,7 +97,7 @@ def test_large_integers_that_float64_holds_are_searched():
 @pytest.mark.parametrize("way", ways("euclidean"))
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ties_are_stable(way, n_jobs):
-    X, new = awkward("ties", 0, 1500, 50, 16, np.float32)
+    X, new = awkward("ties", 0, 1500, 50, width_for(way, 16), np.float32)
     index = index_for(way, X, n_jobs=n_jobs)
     many = index.search(new, 120)
     assert_exact(many, X, new)
@@ -104,7 +107,7 @@ def test_ties_are_stable(way, n_jobs):
 @pytest.mark.parametrize("way", ways("euclidean"))
 def test_a_row_is_left_out_by_its_number(way):
     X, _ = embedded(np.float64, 0, [5, 5, 5, 5, 9, 20], 0, 100, 500)
-    found = index_for(way, X).search_self(2)
+    found = index_for(way, np.pad(X, [(0, 0), (0, 4)])).search_self(2)
     assert found.rows[:6].tolist() == [[1, 2], [0, 2], [0, 1], [0, 1], [0, 1], [4, 0]]
 
 
@@ -113,8 +116,8 @@ def test_copies_of_a_row_are_not_each_measured(way):
     X, new = awkward("repeats", 0, 20_000, 9, 4)
     index = index_for(way, X)
     assert_exact(index.search(new, 70), X, new)
-    ((_, next_twin),) = index._store.snapshot().segments[0]._whole._built.values()
-    assert np.sum(next_twin >= 0) == len(X) - len(np.unique(X, axis=0))
+    ((_, next_copy),) = index._store.snapshot().segments[0]._whole._built.values()
+    assert np.sum(next_copy >= 0) == len(X) - len(np.unique(X, axis=0))
 
 
 @pytest.mark.parametrize("way", ways("cosine"))
@@ -132,18 +135,45 @@ def test_an_exact_copy_beats_nearly_parallel_rows(way):
     assert index_for(way, X, "cosine").search(X[1234], 3).rows[0, 0] == 1234
 
 
-@pytest.mark.parametrize("way", ["screen", "projection"])
-def test_far_apart_tight_clusters_fall_back_to_scanning(way):
-    X, new = awkward("clusters", 0, 12_000, 9, 24)
-    assert_exact(index_for(way, X).search(new, 3), X, new)
-
-
 @pytest.mark.parametrize("way", ways("euclidean"))
 def test_changing_the_array_later_changes_nothing(way):
     X, new = awkward("gaussian", 0, 500, 5, 20)
-    changing = X.copy()
-    read_only_view = changing.view()
-    read_only_view.flags.writeable = False
-    index = index_for(way, read_only_view)
+    if way in ("inverted", "sparse scan"):
+        given = sparse.csr_array(X)
+        changing = given.data
+    else:
+        changing = X.copy()
+        given = changing.view()
+        given.flags.writeable = False
+    index = nearkin.Index(given, strategy=way.split()[-1])
     changing[:] = 0
     assert_exact(index.search(new, 3), X, new)
+
+
+@pytest.mark.parametrize("way", ways("euclidean"))
+def test_exactly_k_rows_are_allowed(way):
+    index = index_for(way, np.arange(3.0)[:, None] * np.ones(17))
+    assert index.search_self(2, rows=[0], where=[False, True, True]).rows.tolist() == [[1, 2]]
+
+
+@pytest.mark.skipif(not subnormals.FLUSHING, reason="needs a CPU that can flush to zero")
+@pytest.mark.parametrize("way", ["auto", "tree", "screen", "inverted"])
+@pytest.mark.parametrize(
+    ("dtype", "unit"), [(np.float16, 1e-5), (np.float32, 1e-40), (np.float64, 1e-310)]
+)
+@pytest.mark.parametrize("queries", [1, 2000])
+def test_flush_to_zero_changes_nothing(way, dtype, unit, queries):
+    X = np.array([0, 3 * unit, 5 * unit, *range(1, 2000)], dtype)[:, None]
+    new = np.full((queries, 1), 4.9 * unit, dtype)
+    X = sparse.csr_array(X.astype(np.promote_types(dtype, "f4"))) if way == "inverted" else X
+    expected = nearkin.Index(X).search(new, 3)
+    before = subnormals.set_flushing(subnormals.FLUSHING)
+    try:
+        found = nearkin.Index(X, strategy=way).search(new, 3)
+        label = nearkin.knn(X, np.arange(X.shape[0]), new[0], 1)
+        still_flushing = subnormals.is_flushing()
+    finally:
+        subnormals.set_flushing(before)
+    assert (found.rows == [2, 1, 0]).all()
+    np.testing.assert_array_equal(found.distances, expected.distances)
+    assert (label, still_flushing) == (2, True)

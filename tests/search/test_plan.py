@@ -7,8 +7,10 @@ from scipy import sparse
 from searches import awkward
 
 import nearkin
-from nearkin.search import embedding, segment
 from nearkin.search.kernels import pool
+from nearkin.search.store import segment
+from nearkin.search.strategies import coordinates, costs
+from nearkin.search.strategies.screen import tiles
 
 
 @pytest.mark.parametrize(
@@ -45,12 +47,57 @@ def test_one_call_on_one_point_builds_nothing(monkeypatch):
     assert nearkin.knn(X, np.arange(len(X)), new[0], 1) == np.argmin(((X - new) ** 2).sum(axis=1))
 
 
+@pytest.fixture
+def three_cores(monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 4, 5}, raising=False)
+    monkeypatch.setattr(pool, "_CGROUP", tmp_path)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+
+@pytest.mark.usefixtures("three_cores")
 @pytest.mark.parametrize(
     ("n_jobs", "threads"), [(None, 3), (-1, 3), (-2, 2), (-9, 1), (2, 2), (8, 3)]
 )
-def test_threads_follow_affinity_and_n_jobs(monkeypatch, n_jobs, threads):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 4, 5}, raising=False)
+def test_threads_follow_affinity_and_n_jobs(n_jobs, threads):
     assert pool.thread_count(n_jobs) == threads
+
+
+@pytest.mark.usefixtures("three_cores")
+@pytest.mark.parametrize(
+    ("limit", "threads"), [("1", 1), ("2,1", 2), ("64", 3), ("", 3), ("0", 3), ("many", 3)]
+)
+def test_threads_follow_the_openmp_limit(monkeypatch, limit, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    assert [pool.thread_count(n_jobs) for n_jobs in (None, -1, 3)] == [threads, threads, 3]
+
+
+@pytest.mark.usefixtures("three_cores")
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 3),
+    ],
+)
+def test_threads_follow_a_containers_quota(tmp_path, files, threads):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    assert pool.thread_count(None) == threads
+
+
+def test_joblib_workers_share_the_cores():
+    from joblib import Parallel, cpu_count, delayed
+
+    workers = Parallel(2)(delayed(pool.thread_count)(None) for _ in range(2))
+    assert workers == [int(os.environ.get("OMP_NUM_THREADS") or max(cpu_count() // 2, 1))] * 2
+
+
+def test_every_tile_has_its_prices():
+    for tile in tiles.TILES:
+        assert costs.PRICES[f"{tile.kind.value} {tile.name}: byte"] > 0
 
 
 def test_an_error_stops_the_other_threads_mid_task():
@@ -70,7 +117,7 @@ def test_an_error_stops_the_other_threads_mid_task():
 
 def test_a_sample_never_repeats_a_row():
     for count in range(40, 3000, 7):
-        sample = embedding.sample_of(np.arange(count), count // 16)
+        sample = coordinates.sample_of(np.arange(count), count // 16)
         assert len(sample) == count // 16
         assert (np.diff(sample) > 0).all()
 

@@ -113,3 +113,51 @@ except KeyboardInterrupt:
         process.wait(0.5)
     process.send_signal(signal.SIGINT)
     assert output(process) == "7"
+
+
+def test_a_thread_searches_after_the_main_thread_ends():
+    code = """
+import threading, numpy as np
+def search():
+    threading.main_thread().join()
+    import nearkin
+    X = np.random.default_rng(0).normal(size=(20_000, 32))
+    print(nearkin.Index(X).search(X[:500], 1).rows.sum())
+threading.Thread(target=search).start()
+"""
+    assert output(start(code)) == str(sum(range(500)))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_forking_while_another_thread_compiles(tmp_path):
+    code = """
+import os, signal, threading, time, nearkin
+from numba.core.compiler_lock import global_compiler_lock as lock
+distance = lambda measure=nearkin.euclidean_distance: measure([3, 4], [0, 0])
+threading.Thread(target=distance).start()
+while not lock.is_locked() and lock._lock.acquire(False):
+    lock._lock.release()
+    time.sleep(0.01)
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    os._exit(0 if distance() == 5 else 1)
+print(os.waitpid(child, 0)[1])
+"""
+    assert output(start(code, NUMBA_CACHE_DIR=tmp_path)) == "0"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
+def test_compiling_is_announced_once_and_only_on_a_terminal(tmp_path):
+    def shown():
+        screen, terminal = os.openpty()
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "a")}
+        subprocess.run(
+            [sys.executable, "-c", EXAMPLE], env=environment, stderr=terminal, check=True
+        )
+        os.write(terminal, b"end")
+        text = os.read(screen, 4096).decode()
+        os.close(screen), os.close(terminal)
+        return text
+
+    assert [shown().count("compiling") for _ in range(2)] == [1, 0]
+    assert start(EXAMPLE, NUMBA_CACHE_DIR=tmp_path / "b").communicate() == ("5.0\n", "")

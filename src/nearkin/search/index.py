@@ -7,16 +7,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.search import inputs, narrowing, single
+from nearkin.search import inputs
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found
-from nearkin.search.metrics import resolve
-from nearkin.search.plan import Plan, applicable
-from nearkin.search.question import Question
+from nearkin.search.kernels.counters import MEASURED, Counters, no_counts
+from nearkin.search.kernels.subnormals import with_subnormals
+from nearkin.search.metrics import Space, resolve
+from nearkin.search.question import TOO_FAR, Question
 from nearkin.search.results import Matches, Neighbors, without_self
-from nearkin.search.store import Snapshot, Store, concatenate
+from nearkin.search.store import Snapshot, Store, concatenate, narrowing
+from nearkin.search.strategies import single
+from nearkin.search.strategies.planner import applicable
+from nearkin.search.strategies.strategy import Plan
 
+_QUARTER_TURN = np.float64(np.pi / 2 + 1e-6)  # as float32 may round it
 _LARGEST_ANGLE = np.float64(1e6)  # beyond this, rounding in an angle exceeds the tree's slack
 _SELF_BLOCK_VALUES = 1 << 23  # stored values that `search_self` gathers at a time
 
@@ -28,9 +33,13 @@ class Index:
     threads or the CPU. The index keeps its own copy of `X`, except that a read-only memory map is
     borrowed. Any number of threads may search and change it at once.
 
-    `metric` is euclidean, cosine, manhattan, chebyshev, minkowski (with `p`), hamming or haversine
-    (latitude and longitude in radians). `n_jobs` limits the threads; None uses every core.
-    `strategy` forces what `plan` would choose: scan, tree, screen, projection or inverted.
+    `metric` is euclidean, cosine, manhattan, chebyshev, minkowski (with `p`), hamming, jaccard or
+    haversine (latitude and longitude in radians). `n_jobs` limits the threads; None uses every
+    core. `strategy` forces what `plan` would choose: scan, tree, screen, projection or inverted.
+
+    >>> index = Index([[0, 0], [3, 4], [6, 8]])
+    >>> index.search([6, 7], k=2).rows.tolist()
+    [[2, 1]]
     """
 
     def __init__(
@@ -43,7 +52,7 @@ class Index:
         strategy: str = "auto",
     ) -> None:
         self._configure(metric, p, n_jobs, strategy)
-        self._keep(X, "X", copy=True)
+        self._keep(self._as_data(X, "X"), "X", copy=True)
 
     @classmethod
     def _adopt(
@@ -52,14 +61,15 @@ class Index:
         """An index over `X` itself, for callers that will not change it while the index lives."""
         index = cls.__new__(cls)
         index._configure(metric, p, n_jobs, "auto")
-        index._keep(X, name, copy=False)
+        index._keep(index._as_data(X, name), name, copy=False)
         return index
 
-    def _keep(self, X: Any, name: str, *, copy: bool) -> None:
-        data, threads = self._as_data(X, name), pool.thread_count(self.n_jobs)
+    @with_subnormals
+    def _keep(self, data: Rows, name: str, *, copy: bool) -> None:
+        threads = pool.thread_count(self.n_jobs)
         if inputs.is_read_only_map(data):
             stored = data
-        elif (narrow := narrowing.as_bytes(data, threads)) is not None:
+        elif (narrow := narrowing.narrowed(data, self._metric, threads)) is not None:
             stored = narrow
         elif copy:
             stored = inputs.private_copy(data, name, threads)
@@ -72,17 +82,19 @@ class Index:
         pool.check_jobs(n_jobs)
         self._metric = resolve(metric, p)
         self.n_jobs, self._strategy = n_jobs, strategy
+        self._counts = no_counts()
 
-    def _as_data(self, X: Any, name: str) -> Rows:
+    @with_subnormals
+    def _as_data(self, X: Any, name: str, largest_latitude: float = _QUARTER_TURN) -> Rows:
         data = inputs.as_rows(X, name)
         if data.shape[0] == 0:
             raise ValueError(f"{name} has shape {data.shape}: give at least one row")
-        if self.metric == "haversine" and data.shape[1] != 2:
+        if self._metric.geometry.space is Space.GLOBE and data.shape[1] != 2:
             raise ValueError(
                 f"{name} has {data.shape[1]} columns: haversine takes two, "
                 "latitude and longitude in radians"
             )
-        self._check_angles(data, name)
+        self._check_angles(data, name, largest_latitude)
         able = applicable(data, self._metric) if self._strategy != "auto" else ["auto"]
         if self._strategy not in able:
             raise ValueError(
@@ -91,9 +103,19 @@ class Index:
             )
         return data
 
-    def _check_angles(self, rows: Rows, name: str) -> None:
-        if self.metric == "haversine" and rows.size and (peak := abs(rows).max()) > _LARGEST_ANGLE:
-            raise ValueError(f"{name} holds {peak}: haversine takes angles in radians")
+    def _check_angles(self, rows: Rows, name: str, largest_latitude: float) -> None:
+        if self._metric.geometry.space is not Space.GLOBE or not rows.size:
+            return
+        angles = inputs.in_layout(rows, sparse=False)
+        for column, limit in enumerate((largest_latitude, _LARGEST_ANGLE)):
+            values = angles[:, column]
+            beyond = ((values > limit) | (values < -limit)) & np.isfinite(values)
+            if beyond.any():
+                row, what = int(beyond.argmax()), ("latitude", "longitude")[column]
+                raise ValueError(
+                    f"{name} has a {what} of {values[row]} at row {row}: haversine takes latitude "
+                    "then longitude, in radians, so convert degrees with np.radians"
+                )
 
     @property
     def metric(self) -> str:
@@ -108,6 +130,11 @@ class Index:
         """Row numbers given out so far, removed ones included, and columns."""
         return self._store.count, self._store.width
 
+    @property
+    def counters(self) -> Counters:
+        """The work of all searches so far, which shows how many rows were ruled out cheaply."""
+        return Counters(*self._counts.tolist())
+
     def __len__(self) -> int:
         """The number of rows that a search can return."""
         now = self._store.snapshot()
@@ -116,6 +143,7 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index of {len(self):,} rows x {self.shape[1]:,} columns, {self.metric}>"
 
+    @with_subnormals
     def __getstate__(self) -> dict[str, Any]:
         """Everything that makes up the index. `data` may be its own rows: do not write to it."""
         now = self._store.snapshot()
@@ -131,18 +159,21 @@ class Index:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Take over the arrays of `state`, checking them as any user's."""
-        adopted = self._adopt(state["data"], state["metric"], p=state["p"], n_jobs=state["n_jobs"])
-        vars(self).update(vars(adopted))
+        self._configure(state["metric"], state["p"], state["n_jobs"], "auto")
+        # Release 0.1 accepted any latitude, and what it saved must load.
+        self._keep(self._as_data(state["data"], "X", _LARGEST_ANGLE), "X", copy=False)
         self.remove(state["removed"])
 
+    @with_subnormals
     def take(self, rows: ArrayLike) -> Rows:
         """A copy of the values of some rows."""
         now = self._store.snapshot()
         return self._as_given(now.take(_row_numbers(rows, now.count)))
 
     def _as_given(self, rows: Rows) -> Rows:
-        return rows.astype(self._store.dtype, copy=False)
+        return inputs.unpacked(rows).astype(self._store.dtype, copy=False)
 
+    @with_subnormals
     def search(
         self,
         queries: Any,
@@ -161,12 +192,14 @@ class Index:
         if unrestricted and progress is None and single.is_plain(queries, self._store.width):
             lean = now.segments[0].single_scan(self._metric) if self._strategy == "auto" else None
             if lean and (found := lean.search(queries, k)):
+                self._counts[MEASURED] += now.count
                 return found
         queries, k = self._as_queries(queries), inputs.check_count(k)
         question = self._question(now, where)
         inputs.check_enough(k, question.available, where)
         return _neighbors(question.nearest(queries, k, progress=progress))
 
+    @with_subnormals
     def search_self(
         self,
         k: int,
@@ -195,18 +228,21 @@ class Index:
 
         result = Neighbors(np.empty((len(own), k)), np.empty((len(own), k), np.int64))
         stored = sum(segment.data.size for segment in now.segments)
-        question.coming = len(own)
+        question.expected = len(own)
         for block in pool.slices(
             len(own), _SELF_BLOCK_VALUES // (stored // now.count + 4 * k) + 256
         ):
             queries = now.take(own[block])
             if question.groups is not None:
                 found = _neighbors(question.nearest(queries, k, query_groups=codes[own[block]]))
-            else:
+            elif left_out:
                 found = without_self(_neighbors(question.nearest(queries, k + 1)), own[block])
+            else:
+                found = _neighbors(question.nearest(queries, k))
             result.distances[block], result.rows[block] = found
         return result
 
+    @with_subnormals
     def within(self, queries: Any, radius: float, *, where: ArrayLike | None = None) -> Matches:
         """Every row whose distance from a query is at most `radius`."""
         if not isinstance(radius, numbers.Real) or not float(radius) >= 0:
@@ -224,6 +260,7 @@ class Index:
         question = self._question(self._store.snapshot(), where)
         return question.plan(max(count, 1), inputs.check_count(k))
 
+    @with_subnormals
     def add(self, X: Any) -> NDArray[np.int64]:
         """Append rows, or one point, and return their row numbers."""
         data = self._as_width(X, "X")
@@ -231,7 +268,12 @@ class Index:
             raise ValueError(f"an index holds at most {inputs.MAX_ROWS:,} rows: shard the data")
         if data.shape[0] == 0:
             return np.empty(0, np.int64)
-        first_row = self._store.add(inputs.private_copy(data, "X", pool.thread_count(self.n_jobs)))
+        threads = pool.thread_count(self.n_jobs)
+        stored = None if self._store.sparse else narrowing.narrowed(data, self._metric, threads)
+        if stored is None:
+            first_row = self._store.add(inputs.private_copy(data, "X", threads))
+        else:
+            first_row = self._store.add(stored, inputs.kernel_dtype(data.dtype))
         return np.arange(first_row, first_row + data.shape[0])
 
     def remove(self, rows: ArrayLike) -> None:
@@ -243,7 +285,7 @@ class Index:
     def _as_width(self, values: Any, name: str) -> Rows:
         rows = inputs.as_rows(values, name, accept_one=True)
         inputs.check_width(rows, name, self._store.width)
-        self._check_angles(rows, name)
+        self._check_angles(rows, name, _QUARTER_TURN)
         return rows
 
     def _as_queries(self, values: Any) -> Rows:
@@ -257,12 +299,12 @@ class Index:
             mask = inputs.as_mask(where, now.count)
             allowed = mask if allowed is None else mask & allowed
         threads = pool.thread_count(self.n_jobs)
-        return Question(now, self._metric, self._strategy, threads, allowed)
+        return Question(now, self._metric, self._strategy, threads, allowed, self._counts)
 
 
 def _neighbors(found: Found) -> Neighbors:
-    if np.count_nonzero(found.filled < found.rows.shape[1]):
-        raise ValueError("a distance is too large for float64: rescale the data")
+    if np.count_nonzero((found.filled < found.rows.shape[1]) | (found.limits == np.inf)):
+        raise ValueError(TOO_FAR)
     return Neighbors(found.distances, found.rows)
 
 

@@ -1,6 +1,7 @@
 """The door: users' arrays become rows that kernels can read, or an error that says why not.
 
 `Rows` are a 2-D NumPy array of a real type, or a SciPy CSR array of floats with sorted columns.
+Inside an index they may also be `Bits`.
 """
 
 import mmap
@@ -12,11 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.kernels import pool
+from nearkin.search.kernels.distance import MAX_MAGNITUDE as MAX_MAGNITUDE
+from nearkin.search.kernels.packed import Bits
+from nearkin.search.kernels.subnormals import with_subnormals
 
 Rows: TypeAlias = Any
 
 MAX_ROWS = 2**31 - 2**16  # kernels number rows and columns with int32
-MAX_MAGNITUDE = 1e300  # leaves room for any sum of differences
 _EXACT_INTEGERS = 2**53
 _CHUNK_VALUES = 1 << 19  # small enough to be checked from cache right after it is copied
 
@@ -38,6 +41,7 @@ def is_read_only_map(values: Any) -> bool:
     return mapping is not None and memoryview(mapping).readonly
 
 
+@with_subnormals
 def _as_numbers(values: Any, name: str) -> NDArray[Any]:
     if "numpy.ma" in sys.modules and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked cells: fill them in or drop their rows")
@@ -61,6 +65,7 @@ def _as_numbers(values: Any, name: str) -> NDArray[Any]:
     return array
 
 
+@with_subnormals
 def _canonical_sparse(values: Any, name: str) -> Rows:
     from scipy import sparse
 
@@ -79,11 +84,17 @@ def _canonical_sparse(values: Any, name: str) -> Rows:
     return rows
 
 
+def _check_size(rows: Rows, name: str) -> None:
+    if max(rows.shape) > MAX_ROWS:
+        raise ValueError(f"{name} has shape {rows.shape}, over the limit of {MAX_ROWS:,}: shard it")
+
+
 def as_rows(values: Any, name: str, *, accept_one: bool = False) -> Rows:
     """Check type and shape. A dense result may be a view, and still needs `check_values`."""
     if type(values) is np.ndarray and values.dtype.kind in "fiu":
         rows = values
     elif is_sparse(values):
+        _check_size(values, name)  # converting takes memory for every row
         rows = _canonical_sparse(values, name)
     else:
         rows = _as_numbers(values, name)
@@ -96,8 +107,7 @@ def as_rows(values: Any, name: str, *, accept_one: bool = False) -> Rows:
         )
     if rows.shape[1] == 0:
         raise ValueError(f"{name} has shape {rows.shape}: give at least one column")
-    if max(rows.shape) > MAX_ROWS:
-        raise ValueError(f"{name} has shape {rows.shape}, over the limit of {MAX_ROWS:,}: shard it")
+    _check_size(rows, name)
     if rows.dtype.kind == "O" or rows.dtype.itemsize > 8:
         return _narrow_exactly(rows, name)
     return rows
@@ -200,7 +210,7 @@ def private_copy(rows: Rows, name: str, threads: int) -> Rows:
 
 def in_layout(rows: Rows, *, sparse: bool) -> Rows:
     """The same values, sparse or dense as asked."""
-    if isinstance(rows, np.ndarray) != sparse:
+    if is_sparse(rows) == sparse:
         return rows
     if not sparse:
         return rows.toarray()
@@ -209,9 +219,13 @@ def in_layout(rows: Rows, *, sparse: bool) -> Rows:
     return csr_array(rows.astype(np.promote_types(rows.dtype, np.float32), copy=False))
 
 
+def unpacked(rows: Rows) -> Rows:
+    return rows.toarray() if isinstance(rows, Bits) else rows
+
+
 def as_queries(rows: Rows, *, sparse: bool) -> Rows:
     """A block of queries as kernels take them: float64, in the layout of the stored rows."""
-    rows = in_layout(rows, sparse=sparse)
+    rows = in_layout(unpacked(rows), sparse=sparse)
     return rows.astype(np.float64, copy=False) if sparse else np.array(rows, np.float64, order="C")
 
 

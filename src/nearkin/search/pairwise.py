@@ -3,13 +3,17 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.search import inputs, scan, single
+from nearkin.search import inputs
 from nearkin.search.index import Index
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
-from nearkin.search.metrics import Metric
-from nearkin.search.request import NO_RULES, Request
+from nearkin.search.kernels.collector import ORDINARY
+from nearkin.search.kernels.counters import no_counts
+from nearkin.search.kernels.subnormals import with_subnormals
+from nearkin.search.metrics import Metric, resolve
 from nearkin.search.results import Neighbors, nothing_found
+from nearkin.search.strategies import scan, single
+from nearkin.search.strategies.request import NO_RULES, SearchRequest
 
 
 def _unchecked(
@@ -22,14 +26,16 @@ def _unchecked(
         data.shape[0], scan.LARGEST_COLLECTED
     ) or inputs.is_read_only_map(data):
         return None
-    found, threads = nothing_found(np.array([np.inf]), k), pool.thread_count(n_jobs)
-    try:
-        scan.Scan().search(Request(inputs.readable(data), metric, point, NO_RULES, found, threads))
-    except scan.NotFiniteError:
+    if not abs(point).max() < np.float64(ORDINARY):
         return None
-    return Neighbors(found.distances, found.rows)
+    found, threads = nothing_found(np.array([np.inf]), k), pool.thread_count(n_jobs)
+    request = SearchRequest(
+        inputs.readable(data), metric, point, NO_RULES, found, threads, no_counts()
+    )
+    return Neighbors(found.distances, found.rows) if scan.Scan().search(request) else None
 
 
+@with_subnormals
 def search_once(
     data: Rows,
     queries: Rows,
@@ -42,12 +48,13 @@ def search_once(
     names: tuple[str, str] = ("X_train", "X_new"),
 ) -> Neighbors:
     """Search the results of `inputs.as_rows`, of equal width. Errors call them by `names`."""
-    if queries.shape[0] == 1 and where is None and metric in single.SHOW_BAD_VALUES:
+    known = resolve(metric, p)
+    if queries.shape[0] == 1 and where is None and single.shows_bad_values(known):
         pool.check_jobs(n_jobs)
         for rows, name in zip((data, queries), names, strict=True):
             if rows.dtype.char not in "fd":
                 inputs.check_all(rows, name, 1)
-        found = _unchecked(data, queries, k, Metric(metric), n_jobs)
+        found = _unchecked(data, queries, k, known, n_jobs)
         if found is not None:
             return found
     index = Index._adopt(data, metric, p=p, n_jobs=n_jobs, name=names[0])

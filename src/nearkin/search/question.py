@@ -10,10 +10,12 @@ from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found, Rules
 from nearkin.search.kernels.matrix import frozen
 from nearkin.search.metrics import Metric
-from nearkin.search.plan import Plan
-from nearkin.search.request import NO_RULES, Request
 from nearkin.search.results import Matches, nothing_found
 from nearkin.search.store import Snapshot
+from nearkin.search.strategies.request import NO_RULES, SearchRequest
+from nearkin.search.strategies.strategy import Plan
+
+TOO_FAR = "a distance is too large for float64: rescale the data"
 
 _FIRST_CAPACITY, _CAPACITY_GROWTH = 64, 16
 _WITHIN_BLOCK_PLACES = 1 << 22
@@ -27,13 +29,14 @@ class Question:
         strategy: str,
         threads: int,
         allowed: NDArray[np.bool_] | None,
+        counts: NDArray[np.int64],
     ) -> None:
         self._segments = snapshot.segments
         self._metric, self._strategy, self._threads = metric, strategy, threads
-        self.allowed = allowed
+        self.allowed, self._counts = allowed, counts
         self.available = snapshot.count if allowed is None else int(np.count_nonzero(allowed))
         self.groups: NDArray[np.int32] | None = None
-        self.coming = 0  # all the queries to plan for, where they are asked in blocks
+        self.expected = 0  # all the queries to plan for, where they are asked in blocks
 
     def nearest(
         self,
@@ -53,19 +56,20 @@ class Question:
                 NO_RULES.allowed if self.allowed is None else frozen(self.allowed[segment.span]),
                 NO_RULES.groups if self.groups is None else frozen(self.groups[segment.span]),
                 NO_RULES.query_groups if query_groups is None else frozen(query_groups),
-                NO_RULES.next_twin,
+                NO_RULES.next_copy,
                 segment.first_row,
             )
             segment.search(
-                Request(
+                SearchRequest(
                     segment.data,
                     self._metric,
                     queries,
                     rules,
                     found,
                     self._threads,
+                    self._counts,
                     progress,
-                    self.coming,
+                    self.expected,
                     self._strategy,
                 )
             )
@@ -84,7 +88,7 @@ class Question:
         pieces = []
         pending, capacity = np.arange(len(counts)), _FIRST_CAPACITY
         while len(pending):
-            capacity, self.coming = min(capacity, self.available + 1), len(pending)
+            capacity, self.expected = min(capacity, self.available + 1), len(pending)
             for block in pool.slices(len(pending), _WITHIN_BLOCK_PLACES // capacity + 1):
                 asked = pending[block]
                 found = self.nearest(queries[asked], capacity, radius=radius)
@@ -101,4 +105,6 @@ class Question:
         for owners, place, distances, rows in pieces:
             positions = starts[owners] + place
             matches.distances[positions], matches.rows[positions] = distances, rows
+        if np.isinf(matches.distances).any():
+            raise ValueError(TOO_FAR)
         return matches

@@ -11,6 +11,7 @@ import functools
 import hashlib
 import os
 import pickle
+import sys
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -21,20 +22,32 @@ from numba.core.caching import FunctionCache, NullCache
 from numba.core.serialize import dumps
 
 _DIGEST_BYTES = 32
+_SEARCH = Path(__file__).parents[1]
+_NOTICE = "nearkin: compiling for this CPU, which takes a few seconds the first time.\n"
 
 
 @functools.cache
-def _sources() -> bytes:
-    package = Path(__file__).parents[2]
-    paths = sorted([*package.glob("search/**/*.py"), *package.glob("predict/**/*.py")])
+def _sources(folder: Path) -> bytes:
+    """A hash of the search package, and of the folder that a kernel outside it lies in."""
+    paths = sorted({*_SEARCH.glob("**/*.py"), *folder.glob("*.py")})
     return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).digest()
 
 
-def _checksum(payload: bytes) -> bytes:
-    return hashlib.sha256(_sources() + numba.__version__.encode() + payload).digest()
+@functools.cache
+def _announce_compiling() -> None:
+    """Tell a person at a terminal, once, why nothing seems to happen."""
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # there may be no stderr
+        if sys.stderr.isatty():
+            sys.stderr.write(_NOTICE)
+            sys.stderr.flush()
 
 
 class _KernelCache(FunctionCache):
+    def _checksum(self, payload: bytes) -> bytes:
+        folder = Path(self._py_func.__code__.co_filename).parent
+        sources = _sources(_SEARCH if folder.is_relative_to(_SEARCH) else folder)
+        return hashlib.sha256(sources + numba.__version__.encode() + payload).digest()
+
     def _path(self, signature: Any, codegen: Any) -> Path:
         key = repr((signature, codegen.magic_tuple(), numba.config.BOUNDSCHECK))
         digest = hashlib.sha256(key.encode()).hexdigest()[:16]
@@ -45,9 +58,10 @@ class _KernelCache(FunctionCache):
         try:
             saved = self._path(signature, context.codegen()).read_bytes()
         except OSError:
-            return None
+            saved = b""
         checksum, payload = saved[:_DIGEST_BYTES], saved[_DIGEST_BYTES:]
-        if checksum != _checksum(payload):
+        if checksum != self._checksum(payload):
+            _announce_compiling()
             return None
         return self._impl.rebuild(context, pickle.loads(payload))
 
@@ -59,10 +73,15 @@ class _KernelCache(FunctionCache):
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
         with contextlib.suppress(OSError):  # a full disk costs a compilation, not the search
             try:
-                draft.write_bytes(_checksum(payload) + payload)
+                draft.write_bytes(self._checksum(payload) + payload)
                 os.replace(draft, path)
             finally:
                 draft.unlink(missing_ok=True)
+
+
+class _NoCache(NullCache):
+    def load_overload(self, signature: Any, context: Any) -> None:
+        _announce_compiling()
 
 
 def cache_for(function: Callable[..., Any]) -> Any:
@@ -70,4 +89,4 @@ def cache_for(function: Callable[..., Any]) -> Any:
     try:
         return _KernelCache(function)
     except RuntimeError:
-        return NullCache()
+        return _NoCache()

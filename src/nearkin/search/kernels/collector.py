@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.search.kernels.counters import MEASURED
 from nearkin.search.kernels.distance import Pairing, measure
 from nearkin.search.kernels.jit import inline, routine, short_loops
 from nearkin.search.kernels.memory import Pointer, at, stack
 from nearkin.search.kernels.vectors import bits, count_bits, load, lowest_bit, splat, store
 
 BATCH = 64  # the most rows that one call to `collect` takes
+ORDINARY = 1e299  # a distance beyond this may come from a value that the door refuses
+NOBODY, ANYBODY = -1, -2  # see `audience`
 _LANES = 8
 _PADDED_BATCH = BATCH + _LANES
 
@@ -35,7 +38,7 @@ class Rules(NamedTuple):
     allowed: NDArray[np.bool_]
     groups: NDArray[np.int32]
     query_groups: NDArray[np.int32]
-    next_twin: NDArray[np.int32]  # the next identical row, which filters never see, or -1
+    next_copy: NDArray[np.int32]  # the next identical row, which filters never see, or -1
     first_row: int  # the row number, in the whole index, of row 0 here
 
 
@@ -43,6 +46,7 @@ class Job(NamedTuple):
     pairing: Pairing
     rules: Rules
     found: Found
+    counts: NDArray[np.int64]  # see `counters.py`
 
 
 @inline
@@ -50,6 +54,31 @@ def admits(rules: Rules, query: int, row: int) -> bool:
     if rules.allowed.size and not rules.allowed[row]:
         return False
     return not rules.groups.size or at(rules.groups, row)[0] != at(rules.query_groups, query)[0]
+
+
+@inline
+def is_restricted(rules: Rules) -> bool:
+    return rules.allowed.size + rules.groups.size > 0
+
+
+@inline
+def has_copies(rules: Rules, row: int) -> bool:
+    return rules.next_copy.size > 0 and at(rules.next_copy, row)[0] >= 0
+
+
+@inline
+def audience(rules: Rules, row: int) -> int:
+    """Who may be given a row or its copies: `NOBODY`, `ANYBODY`, or all but the group returned."""
+    if has_copies(rules, row):
+        return ANYBODY
+    if rules.allowed.size and not rules.allowed[row]:
+        return NOBODY
+    return at(rules.groups, row)[0] if rules.groups.size else ANYBODY
+
+
+@inline
+def group_of(rules: Rules, query: int) -> int:
+    return at(rules.query_groups, query)[0] if rules.groups.size else NOBODY
 
 
 @routine
@@ -91,50 +120,57 @@ def _merge(job: Pointer, query: int, distances: Pointer, rows: Pointer, count: i
         at(found.limits, query)[0] = best[k - 1]
 
 
+@inline
+def _not_beyond(distances: Pointer, count: int, limit: float) -> int:
+    """A bit for each distance that is within the limit, or is not ordinary."""
+    beyond = 0
+    for i in range(0, count, _LANES):
+        some = load(distances, i, _LANES)
+        beyond |= bits((some > limit) & (some < ORDINARY)) << i
+    return ~beyond & ((2 << (count - 1)) - 1) if count else 0
+
+
 @routine
 def collect(job: Pointer, query: int, rows: Pointer, count: int) -> bool:
-    """Offer up to `BATCH` rows to a query. False if a distance was not finite."""
+    """Offer up to `BATCH` rows to a query. False if a distance was NaN or beyond `ORDINARY`."""
     short_loops()
     rules, found = job[0].rules, job[0].found
-    k = found.distances.shape[1]
     distances = stack(np.float64, BATCH)
-    near, near_rows = stack(np.float64, _PADDED_BATCH), stack(np.int64, _PADDED_BATCH)
     measure(job[0].pairing, query, rows, count, distances)
+    job[0].counts[MEASURED] += count
 
+    near, near_rows = stack(np.float64, _PADDED_BATCH), stack(np.int64, _PADDED_BATCH)
     limit = at(found.limits, query)
-    plain = rules.allowed.size + rules.groups.size + rules.next_twin.size == 0
-    beyond = i = 0
-    while i < count:
-        some = load(distances, i, _LANES)
-        beyond, i = beyond | bits((some > limit[0]) & (some < math.inf)) << i, i + _LANES
-    finite, kept, left = True, 0, ~beyond & ((2 << (count - 1)) - 1) if count else 0
+    plain = not is_restricted(rules) and not rules.next_copy.size
+    ordinary = True
+    kept = 0
+    left = _not_beyond(distances, count, limit[0])
     while left:
-        i, left = lowest_bit(left), left & (left - 1)
-        distance, row = distances[i], rows[i] + 0
-        finite &= distance < math.inf
+        i = lowest_bit(left)
+        left &= left - 1
+        distance, row = distances[i], rows[i]
+        ordinary &= distance < ORDINARY
         if plain:
             near[kept], near_rows[kept] = distance, row
             kept += distance <= limit[0]
             continue
-        wanted = k
+        wanted = found.distances.shape[1]
         while row >= 0 and wanted and distance <= limit[0]:
             if admits(rules, query, row):
                 near[kept], near_rows[kept] = distance, row
-                kept, wanted = kept + 1, wanted - 1
+                kept += 1
+                wanted -= 1
                 if kept == BATCH:
                     _merge(job, query, near, near_rows, kept)
                     kept = 0
-            row = at(rules.next_twin, row)[0] if rules.next_twin.size else -1
+            row = at(rules.next_copy, row)[0] if rules.next_copy.size else -1
     if kept:
         _merge(job, query, near, near_rows, kept)
-    return finite
+    return ordinary
 
 
 @routine
-def collect_run(job: Pointer, query: int, members: Pointer, count: int) -> bool:
+def collect_run(job: Pointer, query: int, members: Pointer, count: int) -> None:
     """`collect` for any number of rows."""
-    finite, done = True, 0
-    while done < count:
-        finite &= collect(job, query, at(members, done), min(BATCH, count - done))
-        done += BATCH
-    return finite
+    for done in range(0, count, BATCH):
+        collect(job, query, at(members, done), min(BATCH, count - done))

@@ -16,8 +16,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numba import types
 
+from nearkin.search.kernels import packed
 from nearkin.search.kernels.jit import callback, inline, short_loops, variant
-from nearkin.search.kernels.matrix import LANES, Matrix, reader
+from nearkin.search.kernels.matrix import LANES, Matrix, as_matrix, reader
 from nearkin.search.kernels.memory import CACHE_LINE, Pointer, at, caller_of, prefetch, reinterpret
 from nearkin.search.kernels.vectors import (
     Vector,
@@ -31,10 +32,12 @@ from nearkin.search.kernels.vectors import (
     splat,
     total,
 )
+from nearkin.search.metrics import Metric
 
 Compiled: TypeAlias = Callable[..., Any]
 Folding: TypeAlias = Callable[[Compiled], Compiled]
 
+MAX_MAGNITUDE = 1e300  # of a value; leaves room for any sum of differences
 _TINY_SUM = 2.0**-900  # above this, terms lost to underflow are far below the sum's last bit
 _TINY_SQUARE, _HUGE_SQUARE = 2.0**-500, 2.0**500  # the product of two such stays in range
 _PREFETCH_BYTES = 4096
@@ -113,6 +116,21 @@ def _hamming(folding: Folding) -> Compiled:
     return lambda row, query, width, p: total(fold(splat(0.0, LANES), row, query, p)) / width
 
 
+def _jaccard(folding: Folding) -> Compiled:
+    def step(counts: Any, a: Vector, b: Vector, _: float) -> Any:
+        in_a, in_b = absolute(a) > 0, absolute(b) > 0
+        both, either = counts
+        return keep(both + 1, in_a & in_b, both), keep(either + 1, in_a | in_b, either)
+
+    fold = folding(step)
+
+    def distance(row: Row, query: Row, width: int, p: float) -> float:
+        both, either = fold((splat(0.0, LANES), splat(0.0, LANES)), row, query, p)
+        return (total(either) - total(both)) / max(total(either), 1.0)
+
+    return distance
+
+
 def _norm(folding: Folding, power: Compiled, root: Compiled) -> Compiled:
     fold = folding(lambda lanes, a, b, setting: lanes + power((a - b) / setting[0], setting[1]))
     chebyshev = inline(_chebyshev(folding))
@@ -153,6 +171,8 @@ def _cosine(folding: Folding) -> Compiled:
         if min(aa, bb) < _TINY_SQUARE or max(aa, bb) > _HUGE_SQUARE:
             peaks = fold_peaks((zero, zero), row, query, p)
             units = largest(peaks[0]), largest(peaks[1])
+            if max(units[0], units[1]) > MAX_MAGNITUDE:
+                return math.nan  # only where values have not been checked, and now they will be
             if units[0] == 0 or units[1] == 0:
                 return 1.0 + dot  # dot is zero, or NaN if the other side is not finite
             sums = fold((zero, zero, zero), row, query, units)
@@ -188,6 +208,7 @@ DEFINITIONS = {
     "chebyshev": _chebyshev,
     "minkowski": _minkowski,
     "hamming": _hamming,
+    "jaccard": _jaccard,
     "haversine": _haversine,
 }
 
@@ -198,13 +219,28 @@ _SIGNATURE = types.intp(*_ROWS, *_QUERY, _INDICES, types.intp, _FLOATS)
 _call = caller_of(_SIGNATURE)
 
 
-@functools.cache
-def measurer(metric: str, dtype: np.dtype[Any], sparse: bool) -> Any:
-    """The callback behind `measure`, for one metric on one kind of stored rows."""
-    folding = (_sparse_folding if sparse else _dense_folding)(dtype)
-    distance, itemsize = inline(DEFINITIONS[metric](folding)), dtype.itemsize
+def _on_bits(metric: str) -> Compiled:
+    definition = packed.definition(metric)
 
-    @variant(f"{metric}_{dtype}_{'sparse' if sparse else 'dense'}")
+    def distance(row: Row, query: Row, width: int, p: float) -> float:
+        words = reinterpret(row.values, np.int64), reinterpret(query.values, np.int64)
+        return definition(words[0], words[1], width, p)
+
+    return distance
+
+
+@functools.cache
+def measurer(metric: str, dtype: np.dtype[Any], layout: str) -> Any:
+    """The callback behind `measure`, for one metric on "dense", "sparse" or "packed" rows."""
+    sparse, itemsize = layout == "sparse", dtype.itemsize
+    if layout == "packed":
+        distance = inline(_on_bits(metric))
+    else:
+        distance = inline(
+            DEFINITIONS[metric]((_sparse_folding if sparse else _dense_folding)(dtype))
+        )
+
+    @variant(f"{metric}_{dtype}_{layout}")
     def measure_rows(
         raw: Pointer,
         starts: Pointer,
@@ -247,7 +283,17 @@ class Pairing(NamedTuple):
     data: Matrix
     queries: Matrix
     address: int
-    p: float
+    p: float  # or for packed rows, how many columns they have
+
+
+def pairing(data: Any, queries: Any, metric: Metric) -> Pairing:
+    if isinstance(data, packed.Bits):
+        planes, p = packed.planes(queries), float(data.shape[1])
+        data, queries, layout = data.words, planes.reshape(len(planes), -1), "packed"
+    else:
+        p, layout = metric.p, "dense" if isinstance(data, np.ndarray) else "sparse"
+    address = measurer(metric.name, data.dtype, layout).address
+    return Pairing(as_matrix(data), as_matrix(queries), address, p)
 
 
 @inline

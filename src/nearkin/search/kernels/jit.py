@@ -6,6 +6,7 @@ passes workspace in, or it takes a little from the stack.
 """
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ import numba
 from numba.core import compiler
 from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.sigutils import normalize_signature
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -23,6 +25,13 @@ from nearkin.search.kernels.cache import cache_for
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False}
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit a compiler that is in mid-work
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def kernel(function: Function) -> Function:
@@ -105,6 +114,32 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 def routine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, and that is too long to copy into each."""
     return _internal(function, inline=False)
+
+
+def unrolled(count: int) -> Callable[[Callable[..., None]], Any]:
+    """Turn `body(i, state)` into `run(state)`, which does it for each i below `count`.
+
+    There is no loop, so what `body` keeps on the `stack` at fixed offsets stays in registers.
+    """
+
+    def decorate(body: Callable[..., None]) -> Any:
+        inlined = inline(body)
+
+        def run(typing: Any, state: Any) -> Any:
+            kind = typing.resolve_value_type(inlined)
+            signature = kind.get_call_type(typing, (numba.intp, state), {})
+
+            def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+                call = context.get_function(kind, signature)
+                for i in range(count):
+                    call(builder, (context.get_constant(numba.intp, i), values[0]))
+                return context.get_dummy_value()
+
+            return numba.none(state), emit
+
+        return intrinsic(run)
+
+    return decorate
 
 
 def callback(function: Callable[..., Any], signature: Any) -> Any:

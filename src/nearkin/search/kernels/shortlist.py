@@ -1,11 +1,11 @@
-"""Rows that a filter could not rule out, held back until measuring them is worth it.
+"""Candidates that a filter could not rule out, held back until measuring them is worth it.
 
 A filter gives each row a lower and an upper bound on its distance, in the filter's own units, and
 drops a row whose lower bound is beyond the query's *reach*. The reach is safe because it only ever
 comes from the collector's limit, or from the k-th smallest upper bound among admitted rows: either
-way k rows are known to be no farther. Most listed rows are overtaken before anyone measures them.
-Where the bounds are too far apart to thin the list, the likeliest rows are measured early, since
-exact distances give a tighter reach.
+way k rows are known to be no farther. Most candidates are overtaken before anyone measures them.
+Where the bounds are too far apart to thin the list, the likeliest are measured early, since exact
+distances give a tighter reach.
 """
 
 import math
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.search.kernels.collector import BATCH, admits, collect
+from nearkin.search.kernels.collector import BATCH, admits, collect, has_copies
 from nearkin.search.kernels.jit import inline, routine, short_loops
 from nearkin.search.kernels.memory import Pointer, at, reinterpret, stack
 from nearkin.search.kernels.vectors import (
@@ -35,38 +35,47 @@ from nearkin.search.kernels.vectors import (
 )
 
 _LANES = 16
-_HEADROOM = 64  # rows that a filter may add between looks at `is_due`, and padding after them
 _NOT_A_KEY = 2**31 - 1
 
-_COUNTERS = 5
-_COUNT, _DUE, _CHECKED, _MEASURED, _TIGHTENING = range(_COUNTERS)
+_FIELDS = 4
+_COUNT, _DUE, _MEASURED, _TIGHTENING = range(_FIELDS)
 
 
 class Units(NamedTuple):
     """How distances relate to a filter's units."""
 
     factor: float  # times a distance, rounded up
-    chord: int  # 1 for cosine distances: take sqrt(2 * distance) first
+    chord: int  # 1 if the distance is half a square: take sqrt(2 * distance) first
     trusted: float  # upper bounds from here on may be wrong
 
 
 class Shortlists(NamedTuple):
     """One list for each of several slots, and a slot serves one query at a time."""
 
-    entries: NDArray[np.float32]  # (slot, lower / upper / row, capacity)
-    counters: NDArray[np.int32]
+    entries: NDArray[np.float32]  # (slot, lower bound / upper bound / row, capacity)
+    state: NDArray[np.int32]  # (slot, field)
     reaches: NDArray[np.float32]
     tops: NDArray[np.int32]  # (slot, lane): for small k, the least upper bounds in order
     units: Units
+    crowd: int  # from this many candidates in reach, the likeliest are measured
+    room: int  # from this many, they all are
 
 
-def shortlists(slots: int, k: int, units: Units, capacity: int = 1536) -> Shortlists:
+def shortlists(slots: int, k: int, units: Units, *, burst: int, spare: int = 0) -> Shortlists:
+    """`burst` is the most rows added between looks at `is_due`.
+
+    `spare` candidates more may wait, where measuring costs much more than listing.
+    """
+    crowd = 2 * k + 8 + spare
+    room = 2 * crowd + 64
     return Shortlists(
-        np.empty((slots, 3, capacity + 8 * k + _LANES), np.float32),
-        np.empty((slots, _COUNTERS), np.int32),
-        np.empty(slots, np.float32),
+        np.empty((slots, 3, 2 * room + burst + _LANES), np.float32),
+        np.empty((slots, _FIELDS), np.int32),
+        np.full(slots + _LANES, math.nan, np.float32),
         np.empty((slots, _LANES), np.int32),
         units,
+        crowd,
+        room,
     )
 
 
@@ -86,29 +95,41 @@ def _exact_reach(job: Pointer, units: Units, query: int) -> np.float32:
 @inline
 def begin(job: Pointer, lists: Shortlists, slot: int, query: int, tightening: bool) -> None:
     """`tightening` promises a call to `tighten` for each row added, so settling can be rare."""
-    counters, k = at(lists.counters, _COUNTERS * slot), job[0].found.rows.shape[1]
+    state = at(lists.state, _FIELDS * slot)
+    k = job[0].found.rows.shape[1]
     unset = splat(np.int32(_NOT_A_KEY), _LANES)
     store(lists.tops, slot * _LANES, keep(unset, lane_numbers(_LANES) > _LANES - k - 1, 0))
-    counters[_TIGHTENING] = tightening
-    counters[_COUNT] = counters[_CHECKED] = counters[_MEASURED] = 0
-    counters[_DUE] = 3 * k + 16 if tightening else k
+    state[_TIGHTENING] = tightening
+    state[_COUNT] = state[_MEASURED] = 0
+    state[_DUE] = lists.room if tightening else k
     at(lists.reaches, slot)[0] = _exact_reach(job, lists.units, query)
 
 
 @inline
 def add(lists: Shortlists, slot: int, lower: float, upper: float, row: int) -> None:
+    """List a row that the query admits."""
     lowers, uppers, rows = _columns(lists, slot)
-    counters = at(lists.counters, _COUNTERS * slot)
-    count = counters[_COUNT]
+    state = at(lists.state, _FIELDS * slot)
+    count = state[_COUNT]
     lowers[count], uppers[count], rows[count] = lower, upper, row
-    counters[_COUNT] = count + 1
+    state[_COUNT] = count + 1
+
+
+@inline
+def offer(
+    job: Pointer, lists: Shortlists, slot: int, query: int, bounds: tuple[float, float], row: int
+) -> bool:
+    """List a row if the query admits it, and say whether it does."""
+    admitted = admits(job[0].rules, query, row)
+    if admitted or has_copies(job[0].rules, row):  # it may admit a copy, but cannot count on that
+        add(lists, slot, bounds[0], bounds[1] if admitted else math.inf, row)
+    return admitted
 
 
 @inline
 def can_tighten(job: Pointer) -> bool:
-    """Whether k fits one vector and every row is admitted, as `tighten` needs."""
-    rules = job[0].rules
-    return job[0].found.rows.shape[1] <= _LANES and not rules.allowed.size + rules.groups.size
+    """Whether k fits one vector, as `tighten` needs."""
+    return job[0].found.rows.shape[1] <= _LANES
 
 
 @inline
@@ -123,13 +144,13 @@ def tighten(lists: Shortlists, slot: int, upper: np.float32) -> None:
 @inline
 def is_due(lists: Shortlists, slot: int) -> bool:
     """Whether `settle` must run before more rows are added."""
-    counters = at(lists.counters, _COUNTERS * slot)
-    return counters[_COUNT] >= counters[_DUE]
+    state = at(lists.state, _FIELDS * slot)
+    return state[_COUNT] >= state[_DUE]
 
 
 @inline
 def measured(lists: Shortlists, slot: int) -> int:
-    return at(lists.counters, _COUNTERS * slot)[_MEASURED]
+    return at(lists.state, _FIELDS * slot)[_MEASURED]
 
 
 @inline
@@ -141,83 +162,89 @@ def _count_up_to(keys: Pointer, count: int, ceiling: int) -> int:
     return below
 
 
-@inline
+@routine
 def _near_kth(values: Pointer, count: int, k: int, ceiling: np.float32) -> np.float32:
     """A bound on k of the non-negative values, and on few more, unless `ceiling` is lower.
 
     Bisects on their bits: counting is vector work with no branch to mispredict.
     """
+    short_loops()
     keys = reinterpret(values, np.int32)
     store(keys, count, splat(np.int32(_NOT_A_KEY), _LANES))
     top = float_bits(ceiling)
-    lows, highs, i = splat(top, _LANES), splat(np.int32(0), _LANES), 0
-    while i < count:
+    lows, highs = splat(top, _LANES), splat(np.int32(0), _LANES)
+    for i in range(0, count, _LANES):
         some = load(keys, i, _LANES)
         lows, highs = minimum(lows, some), maximum(highs, keep(some, some <= top, 0))
-        i += _LANES
     below = _count_up_to(keys, count, top)
     if below < k:
         return ceiling
     low, high = np.int64(smallest(lows)), np.int64(largest(highs))
-    while below > k + (k >> 3) and high - low > 4096:  # about one part in 2,000 of a value
+    while below > k + (k >> 4) and high - low > 4096:  # about one part in 2,000 of a value
         middle = (low + high) >> 1
         now = _count_up_to(keys, count, middle)
         low, high, below = (low, middle, now) if now >= k else (middle, high, below)
     return bits_float(high)
 
 
+@inline
+def _drop_beyond(lists: Shortlists, slot: int, reach: np.float32) -> int:
+    """Returns how many candidates are left."""
+    lowers, uppers, rows = _columns(lists, slot)
+    state = at(lists.state, _FIELDS * slot)
+    kept = 0
+    for i in range(state[_COUNT]):
+        lower = lowers[i]
+        lowers[kept], uppers[kept], rows[kept] = lower, uppers[i], rows[i]
+        kept += lower <= reach  # counted and not branched on, which would mispredict
+    state[_COUNT] = kept
+    return kept
+
+
 @routine
-def _sift(job: Pointer, shared: Pointer, slot: int, query: int, ceiling: np.float32) -> None:
-    """Measure the rows in reach whose bounds are centred within `ceiling`."""
+def _measure_up_to(
+    job: Pointer, shared: Pointer, slot: int, query: int, ceiling: np.float32
+) -> None:
+    """Measure the candidates in reach whose upper bounds are within `ceiling`."""
     short_loops()
     lists = shared[0]
     lowers, uppers, rows = _columns(lists, slot)
-    counters, reach = at(lists.counters, _COUNTERS * slot), at(lists.reaches, slot)
-    batch, batched, kept, count = stack(np.int32, BATCH), 0, 0, counters[_COUNT]
+    state, reach = at(lists.state, _FIELDS * slot), at(lists.reaches, slot)
+    batch = stack(np.int32, BATCH)
+    batched = kept = 0
+    count = state[_COUNT]
     for i in range(count):
         lower, upper, row = lowers[i], uppers[i], rows[i]
-        alive, likely = lower <= reach[0], lower + upper <= ceiling + ceiling
-        batch[batched], lowers[kept], uppers[kept], rows[kept] = row, lower, upper, row
-        batched += alive & likely
-        kept += alive > likely
+        in_reach = lower <= reach[0]
+        # Each is written to both places and counted in at most one, with no branch to mispredict.
+        batch[batched] = row
+        batched += in_reach & (upper <= ceiling)
+        lowers[kept], uppers[kept], rows[kept] = lower, upper, row
+        kept += in_reach & (upper > ceiling)
         if batched == BATCH or (i == count - 1 and batched):
             collect(job, query, batch, batched)
-            counters[_MEASURED] += batched
-            reach[0], batched = min(reach[0], _exact_reach(job, lists.units, query)), 0
-    counters[_COUNT] = kept
+            state[_MEASURED] += batched
+            reach[0] = min(reach[0], _exact_reach(job, lists.units, query))
+            batched = 0
+    state[_COUNT] = kept
 
 
 @routine
 def settle(job: Pointer, shared: Pointer, slot: int, query: int, final: bool) -> None:
     """Tighten the reach and thin the list. The final call measures whatever is left."""
     short_loops()
-    lists, rules, k = shared[0], job[0].rules, job[0].found.rows.shape[1]
-    lowers, uppers, rows = _columns(lists, slot)
-    counters, reach = at(lists.counters, _COUNTERS * slot), at(lists.reaches, slot)
-    count = counters[_COUNT]
-    if rules.allowed.size + rules.groups.size:
-        for i in range(counters[_CHECKED], count):
-            if not admits(rules, query, rows[i]):
-                uppers[i] = math.inf
-                if not rules.next_twin.size or at(rules.next_twin, rows[i])[0] < 0:
-                    lowers[i] = math.nan  # in nobody's reach
-
-    if not counters[_TIGHTENING]:
-        bound = _near_kth(uppers, count, k, reach[0])
+    lists, k = shared[0], job[0].found.rows.shape[1]
+    uppers = _columns(lists, slot)[1]
+    state, reach = at(lists.state, _FIELDS * slot), at(lists.reaches, slot)
+    if not state[_TIGHTENING]:
+        bound = _near_kth(uppers, state[_COUNT], k, reach[0])
         reach[0] = bound if bound < lists.units.trusted else reach[0]
-    kept, limit = 0, reach[0]
-    for i in range(count):
-        lower = lowers[i]
-        lowers[kept], uppers[kept], rows[kept] = lower, uppers[i], rows[i]
-        kept += lower <= limit
-    counters[_COUNT] = kept
+    count = _drop_beyond(lists, slot, reach[0])
 
-    if kept > 2 * k + 8:
-        _sift(job, shared, slot, query, reach[0])
-    room = lists.entries.shape[2] - _HEADROOM
-    if final or counters[_COUNT] > room - (room >> 2):
-        _sift(job, shared, slot, query, np.float32(math.inf))
-    counters[_CHECKED] = count = counters[_COUNT]
-    counters[_DUE] = min(
-        count + (count >> 2) + (3 * k + 16 if counters[_TIGHTENING] else k + 4), room
-    )
+    if count > (k + (k >> 2) + 8 if final else lists.crowd):
+        _measure_up_to(job, shared, slot, query, _near_kth(uppers, count, k, np.float32(math.inf)))
+        count = _drop_beyond(lists, slot, reach[0])
+    if final or count > lists.room:
+        _measure_up_to(job, shared, slot, query, np.float32(math.inf))
+    count = state[_COUNT]
+    state[_DUE] = count + (lists.room >> 1 if state[_TIGHTENING] else k + 4 + (count >> 2))

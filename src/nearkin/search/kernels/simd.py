@@ -1,196 +1,227 @@
-"""Byte arithmetic for the screen: the only place that knows an instruction set.
+"""Byte arithmetic for the screen: the only place that names a vector instruction.
 
-All of it works on 16 rows at once, each with one 32-bit lane of a 64-byte accumulator:
-
-- `dot` adds the products of each row's four unsigned codes with a query's four signed ones. A
-  *paired* lowering keeps two wrapping 16-bit sums in a lane, one for each pair of codes.
-- `widen` turns the accumulator into one 32-bit sum a row.
-- `differences` adds up |row - query| over eight bytes a row, given as 64-bit lanes.
-
-A lowering is chosen by CPU features, but used only after it has reproduced known results here.
+Everything works on 16 rows at once, one to a lane. A `Product` folds a word of each row and a word
+of a query into running sums with `step`, and `widen` turns those into one int32 a row. Each kind of
+product has a portable lowering that computes the same sums, wrapping included.
 """
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
+import llvmlite.binding
 from llvmlite import ir
+from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
-from nearkin.search.kernels.jit import kernel, variant
 from nearkin.search.kernels.memory import call_llvm
-from nearkin.search.kernels.vectors import load, shuffle, splat, store, view
+from nearkin.search.kernels.vectors import VectorType, concatenated, shuffle
 
-ROWS = 16
+LANES = 16
 
-
-def _lanes(bits: int, count: int) -> Any:
-    return ir.VectorType(ir.IntType(bits), count)
+_FIRST_LLVM_WITH_BYTE_OPERANDS = 22  # for `vpdpbusd`, which took 32-bit lanes before
 
 
-def _by_register(builder: Any, size: int, emit: Callable[..., Any], *vectors: Any) -> Any:
-    """Apply `emit` to each run of `size` bytes of 64-byte vectors, and join what it returns."""
-    raw = [builder.bitcast(vector, _lanes(8, 64)) for vector in vectors]
-    pieces = [
-        emit(*(shuffle(builder, each, range(start, start + size)) for each in raw))
-        for start in range(0, 64, size)
-    ]
-    while len(pieces) > 1:
-        pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        pieces = [shuffle(builder, a, range(2 * a.type.count), b) for a, b in pairs]
-    return pieces[0]
+class Product(NamedTuple):
+    step: Callable[..., Any]  # emits (builder, sums, rows, query) -> sums
+    widen: Callable[..., Any]  # emits (builder, sums) -> an int32 for each row
+    feature: str = ""  # one that it uses, and that LLVM may not know the CPU has
 
 
-def _avx2_dot(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
-    def emit(sums: Any, rows: Any, query: Any) -> Any:
-        products = call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", _lanes(16, 16), rows, query)
-        return builder.add(builder.bitcast(sums, products.type), products)
-
-    return _by_register(builder, 32, emit, sums, rows, query)
+def _as_lanes(builder: Any, vector: Any, bits: int) -> Any:
+    count = vector.type.count * vector.type.element.width // bits
+    return builder.bitcast(vector, ir.VectorType(ir.IntType(bits), count))
 
 
-def _avx2_widen(builder: Any, sums: Any) -> Any:
-    def emit(sums: Any) -> Any:
-        halves, ones = builder.bitcast(sums, _lanes(16, 16)), _lanes(16, 16)([1] * 16)
-        return call_llvm(builder, "llvm.x86.avx2.pmadd.wd", _lanes(32, 8), halves, ones)
+def _by_register(register_bits: int, emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Apply `emit` to as many bytes as a register holds at a time, and join what it returns."""
+    size = register_bits // 8
 
-    return _by_register(builder, 32, emit, sums)
+    def whole(builder: Any, *vectors: Any) -> Any:
+        raw = [_as_lanes(builder, vector, 8) for vector in vectors]
+        pieces = [
+            emit(builder, *(shuffle(builder, each, range(start, start + size)) for each in raw))
+            for start in range(0, raw[0].type.count, size)
+        ]
+        return concatenated(builder, pieces)
 
-
-def _avx2_differences(builder: Any, rows: Any, query: Any) -> Any:
-    emit = functools.partial(call_llvm, builder, "llvm.x86.avx2.psad.bw", _lanes(64, 4))
-    return _by_register(builder, 32, emit, rows, query)
-
-
-def _fused_dot(name: str, size: int) -> Callable[..., Any]:
-    def dot(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
-        def emit(sums: Any, rows: Any, query: Any) -> Any:
-            words = builder.bitcast(sums, _lanes(32, size // 4))
-            return call_llvm(builder, name, words.type, words, rows, query)
-
-        return _by_register(builder, size, emit, sums, rows, query)
-
-    return dot
+    return whole
 
 
 def _halves(builder: Any, vector: Any, bits: int, *, signed: bool) -> tuple[Any, Any]:
     """The low and the high half of each lane of `bits` bits, extended to the whole lane."""
-    kind = _lanes(bits, 512 // bits)
-    lanes, half = builder.bitcast(vector, kind), kind([bits // 2] * kind.count)
+    lanes = _as_lanes(builder, vector, bits)
+    half = lanes.type([bits // 2] * lanes.type.count)
     shift = builder.ashr if signed else builder.lshr
     return shift(builder.shl(lanes, half), half), shift(lanes, half)
 
 
-def _portable_dot(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
-    codes = _halves(builder, rows, 16, signed=False), _halves(builder, query, 16, signed=True)
-    products = builder.add(*map(builder.mul, *codes))
-    return builder.add(builder.bitcast(sums, products.type), products)
+def _add_halves(builder: Any, vector: Any, *widths: int, signed: bool = False) -> Any:
+    for bits in widths:
+        vector = builder.add(*_halves(builder, vector, bits, signed=signed))
+    return vector
 
 
-def _portable_widen(builder: Any, sums: Any) -> Any:
-    return builder.add(*_halves(builder, sums, 32, signed=True))
-
-
-def _portable_differences(builder: Any, rows: Any, query: Any) -> Any:
-    a, b = (builder.bitcast(each, _lanes(8, 64)) for each in (rows, query))
-    sums = builder.select(builder.icmp_unsigned(">", a, b), builder.sub(a, b), builder.sub(b, a))
-    for bits in (16, 32, 64):
-        sums = builder.add(*_halves(builder, sums, bits, signed=False))
-    return sums
+def _accumulate(builder: Any, sums: Any, more: Any) -> Any:
+    return builder.add(builder.bitcast(sums, more.type), more)
 
 
 def _unchanged(_: Any, sums: Any) -> Any:
     return sums
 
 
-class Lowering(NamedTuple):
-    needs: tuple[set[str], ...]  # any one of these sets of CPU features
-    paired: bool
-    dot: Callable[..., Any]
-    widen: Callable[..., Any]
-    differences: Callable[..., Any]
+def _four_products(name: str, register_bits: int, operand_bits: int) -> Product:
+    def step(builder: Any, sums: Any, *operands: Any) -> Any:
+        sums = _as_lanes(builder, sums, 32)
+        operands = tuple(_as_lanes(builder, each, operand_bits) for each in operands)
+        return call_llvm(builder, name, sums.type, sums, *operands)
+
+    return Product(_by_register(register_bits, step), _unchanged)
 
 
-LOWERINGS = {  # best first
-    "vnni": Lowering(
-        ({"+avxvnni"}, {"+avx512vnni", "+avx512vl"}),
-        False,
-        _fused_dot("llvm.x86.avx512.vpdpbusd.256", 32),
-        _unchanged,
-        _avx2_differences,
-    ),
-    "avx2": Lowering(({"+avx2"},), True, _avx2_dot, _avx2_widen, _avx2_differences),
-    "sdot": Lowering(
-        ({"+dotprod"},),
-        False,
-        _fused_dot("llvm.aarch64.neon.sdot.v4i32.v16i8", 16),
-        _unchanged,
-        _portable_differences,
-    ),
-    "portable": Lowering((set(),), True, _portable_dot, _portable_widen, _portable_differences),
-}
+def vpdpbusd(register_bits: int) -> Product:
+    """Four unsigned bytes of a row times four signed ones of a query, summed in 32 bits."""
+    takes_bytes = llvmlite.binding.llvm_version_info[0] >= _FIRST_LLVM_WITH_BYTE_OPERANDS
+    name = f"llvm.x86.avx512.vpdpbusd.{register_bits}"
+    return _four_products(name, register_bits, 8 if takes_bytes else 32)
 
 
-@functools.cache
-def operations(name: str) -> tuple[Any, Any, Any]:
-    """A lowering's `dot`, `widen` and `differences`. Each returns the type it is first given."""
-    lowering = LOWERINGS[name]
+def sdot() -> Product:
+    """The same, with both sides signed."""
+    product = _four_products("llvm.aarch64.neon.sdot.v4i32.v16i8", 128, 8)
+    return product._replace(feature="+dotprod")
+
+
+def portable_four_products(*, signed_rows: bool) -> Product:
+    def step(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
+        row_codes = _halves(builder, rows, 16, signed=signed_rows)
+        query_codes = _halves(builder, query, 16, signed=True)
+        for products in map(builder.mul, row_codes, query_codes):  # 255 * 127 fits 16 bits
+            sums = _accumulate(builder, sums, _add_halves(builder, products, 32, signed=True))
+        return sums
+
+    return Product(step, _unchanged)
+
+
+def vpmaddubsw(register_bits: int) -> Product:
+    """Unsigned times signed bytes, with a wrapping 16-bit sum for each pair of them."""
+    multiply, add_pairs = {
+        256: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+        512: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+    }[register_bits]
+    shorts, words = (ir.VectorType(ir.IntType(bits), register_bits // bits) for bits in (16, 32))
+
+    def step(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
+        return _accumulate(builder, sums, call_llvm(builder, multiply, shorts, rows, query))
+
+    def widen(builder: Any, sums: Any) -> Any:
+        ones = shorts([1] * shorts.count)
+        return call_llvm(builder, add_pairs, words, builder.bitcast(sums, shorts), ones)
+
+    return Product(_by_register(register_bits, step), _by_register(register_bits, widen))
+
+
+def portable_two_products() -> Product:
+    def step(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
+        codes = _halves(builder, rows, 16, signed=False), _halves(builder, query, 16, signed=True)
+        return _accumulate(builder, sums, builder.add(*map(builder.mul, *codes)))
+
+    return Product(step, lambda builder, sums: _add_halves(builder, sums, 32, signed=True))
+
+
+def _low_words(builder: Any, sums: Any) -> Any:
+    return builder.trunc(sums, ir.VectorType(ir.IntType(32), LANES))
+
+
+def psadbw(register_bits: int) -> Product:
+    """|row - query| over eight unsigned bytes, summed in 64 bits."""
+    name = {256: "llvm.x86.avx2.psad.bw", 512: "llvm.x86.avx512.psad.bw.512"}[register_bits]
+    longs = ir.VectorType(ir.IntType(64), register_bits // 64)
+
+    def step(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
+        return _accumulate(builder, sums, call_llvm(builder, name, longs, rows, query))
+
+    return Product(_by_register(register_bits, step), _low_words)
+
+
+def portable_differences() -> Product:
+    def step(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
+        a, b = (_as_lanes(builder, each, 8) for each in (rows, query))
+        larger = builder.icmp_unsigned(">", a, b)
+        gaps = builder.select(larger, builder.sub(a, b), builder.sub(b, a))
+        return _accumulate(builder, sums, _add_halves(builder, gaps, 16, 32, 64))
+
+    return Product(step, _low_words)
+
+
+def shared_bits(counter_bits: int) -> Product:
+    """The bits set on both sides, counted in words or else in bytes, which every CPU does well."""
+
+    def step(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
+        both = _as_lanes(builder, builder.and_(rows, query), counter_bits)
+        name = f"llvm.ctpop.v{both.type.count}i{counter_bits}"
+        return _accumulate(builder, sums, call_llvm(builder, name, both.type, both))
+
+    def add_bytes(builder: Any, sums: Any) -> Any:
+        return _add_halves(builder, sums, 16, 32)
+
+    return Product(step, add_bytes if counter_bits == 8 else _unchanged)
+
+
+def _enable(builder: Any, feature: str) -> None:
+    if feature:  # llvmlite's own `add` takes only attributes that have no value
+        set.add(builder.function.attributes, f'"target-features"="{feature}"')
+
+
+def enabling(product: Product) -> Any:
+    """An intrinsic for the function that a product's steps end up in."""
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        _enable(builder, product.feature)
+        return context.get_dummy_value()
+
+    return intrinsic(lambda _: (types.none(), emit))
+
+
+def intrinsics(product: Product) -> tuple[Any, Any]:
+    """A product's `step` and `widen`, for kernels to call."""
 
     def code(emit: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda _, builder, __, values: builder.bitcast(
-            emit(builder, *values), values[0].type
-        )
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            _enable(builder, product.feature)
+            kind = context.get_value_type(signature.return_type)
+            return builder.bitcast(emit(builder, *values), kind)
 
+        return generate
+
+    totals = VectorType(types.int32, LANES)
     return (
-        intrinsic(lambda _, sums, rows, query: (sums(sums, rows, query), code(lowering.dot))),
-        intrinsic(lambda _, sums: (sums(sums), code(lowering.widen))),
-        intrinsic(lambda _, rows, query: (rows(rows, query), code(lowering.differences))),
+        intrinsic(lambda _, sums, rows, query: (sums(sums, rows, query), code(product.step))),
+        intrinsic(lambda _, sums: (totals(sums), code(product.widen))),
     )
 
 
-def reproduces_known_results(name: str) -> bool:
-    dot, widen, differences = operations(name)
-
-    @kernel
-    @variant(name)
-    def compute(rows: NDArray[np.int32], query: NDArray[np.int32], out: NDArray[np.int32]) -> None:
-        codes, sums = load(rows, 0, ROWS), splat(np.int32(0), ROWS)
-        for step in range(query.size):
-            sums = dot(sums, codes, splat(query[step], ROWS))
-        store(out, 0, widen(sums))
-        others = view(splat(query[0], ROWS), np.int64)
-        store(out, ROWS, view(differences(view(codes, np.int64), others), np.int32))
-
-    rows = (127 - np.arange(64) * 37 % 127).astype(np.uint8)
-    query = np.array([[63, 63, -63, -63], [-63, 5, 61, 17], [63, -2, -63, -11]], np.int8)
-    out = np.zeros(2 * ROWS, np.int32)
-    compute(rows.view(np.int32), query.view(np.int32).ravel(), out)
-    gaps = rows.astype(int).reshape(ROWS, 4) - query[0].view(np.uint8)
-    return np.array_equal(out[:ROWS], rows.reshape(ROWS, 4) @ query.sum(axis=0)) and np.array_equal(
-        out[ROWS:].view(np.int64), np.abs(gaps).reshape(8, 8).sum(axis=1)
-    )
+def _target() -> tuple[str, str, str]:
+    """The triple, CPU and features that Numba compiles for."""
+    return cpu_target.target_context.codegen().magic_tuple()
 
 
-def supported() -> list[str]:
-    """The lowerings that this CPU claims to run, best first."""
-    _, cpu, listed = cpu_target.target_context.codegen().magic_tuple()
-    features = set(listed.split(","))
-    if cpu.startswith("apple-m"):  # they all have it, whether or not LLVM lists their features
-        features.add("+dotprod")
-    return [name for name, each in LOWERINGS.items() if any(n <= features for n in each.needs)]
+def _numpy_features() -> dict[str, bool]:
+    try:
+        from numpy._core._multiarray_umath import __cpu_features__
+    except ImportError:
+        return {}
+    return __cpu_features__
 
 
 @functools.cache
-def chosen() -> str:
-    """The best lowering that works here. `NEARKIN_SIMD` names one to try instead."""
-    names, wanted = supported(), os.environ.get("NEARKIN_SIMD")
-    if wanted and wanted not in names:
-        raise ValueError(f"NEARKIN_SIMD is {wanted!r}, but this CPU runs only {', '.join(names)}")
-    for name in [wanted] if wanted else names:
-        if reproduces_known_results(name):
-            return name
-    raise RuntimeError("compiled code gives wrong dot products on this CPU: reinstall Numba")
+def cpu_features() -> frozenset[str]:
+    """What code compiled here may use, by LLVM's names."""
+    triple, cpu, listed = _target()
+    features = {name[1:] for name in listed.split(",") if name.startswith("+")}
+    # LLVM does not list this on Linux or macOS. NumPy asks the operating system.
+    is_arm = triple.startswith(("aarch64", "arm64"))
+    if is_arm and (_numpy_features().get("ASIMDDP") or cpu.startswith("apple-m")):
+        features.add("dotprod")
+    return frozenset(features)

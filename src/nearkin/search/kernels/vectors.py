@@ -42,6 +42,14 @@ def shuffle(builder: Any, first: Any, lanes: Any, second: Any = None) -> Any:
     return builder.shuffle_vector(first, first if second is None else second, order)
 
 
+def concatenated(builder: Any, pieces: list[Any]) -> Any:
+    """Emit one vector from 1, 2, 4 or more of the same type."""
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [shuffle(builder, a, range(2 * a.type.count), b) for a, b in pairs]
+    return pieces[0]
+
+
 def _repeat(builder: Any, scalar: Any, lanes: int) -> Any:
     empty = ir.Constant(ir.VectorType(scalar.type, 1), ir.Undefined)
     return shuffle(builder, builder.insert_element(empty, scalar, cgutils.int32_t(0)), [0] * lanes)
@@ -100,6 +108,11 @@ def maximum(a: Vector, b: Vector) -> Vector:
     raise NotImplementedError("only kernels can call this")
 
 
+def differs(a: Vector, b: Vector) -> Vector:
+    """Where integer lanes are not equal."""
+    raise NotImplementedError("only kernels can call this")
+
+
 _define(operator.add, _arithmetic("add"))
 _define(operator.sub, _arithmetic("sub"))
 _define(operator.mul, _arithmetic("mul"))
@@ -110,6 +123,7 @@ _define(operator.pow, _power)
 _define(operator.lt, _comparison("<"), compares=True)
 _define(operator.le, _comparison("<="), compares=True)
 _define(operator.gt, _comparison(">"), compares=True)
+_define(differs, _comparison("!="), compares=True)
 _define(minimum, _choice("<"))
 _define(maximum, _choice(">"))
 
@@ -299,18 +313,32 @@ def bits(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def any_negative(_: Any, integers: Any) -> Any:
-    """Whether any lane's sign bit is set: cheaper than gathering a bit from each."""
+def transpose(_: Any, source: Any, stride: Any, target: Any) -> Any:
+    """Write 16 rows of 8 elements, `stride` apart, as 8 consecutive vectors of 16 lanes."""
 
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        half = integers.lanes // 2
-        folded = builder.or_(*(shuffle(builder, values[0], range(i, i + half)) for i in (0, half)))
-        signs = builder.bitcast(
-            builder.icmp_signed("<", folded, folded.type(None)), ir.IntType(half)
-        )
-        return builder.icmp_unsigned("!=", signs, signs.type(0))
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        element = context.get_value_type(source.dtype)
+        eight, sixteen = ir.VectorType(element, 8), ir.VectorType(element, 16)
 
-    return types.boolean(integers), emit
+        def row(number: int) -> Any:
+            address = builder.gep(values[0], [builder.mul(values[1], values[1].type(number))])
+            return builder.load(builder.bitcast(address, eight.as_pointer()), align=1)
+
+        # Each half of the vectors is an 8 x 8 block, turned by swapping ever larger sub-blocks.
+        vectors = [concatenated(builder, [row(i), row(i + 8)]) for i in range(8)]
+        for size in (1, 2, 4):
+            low = [16 + lane - size if lane & size else lane for lane in range(16)]
+            high = [16 + lane if lane & size else lane + size for lane in range(16)]
+            vectors = [
+                shuffle(builder, vectors[i & ~size], high if i & size else low, vectors[i | size])
+                for i in range(8)
+            ]
+        for i, vector in enumerate(vectors):
+            address = builder.gep(values[2], [cgutils.int32_t(16 * i)])
+            builder.store(vector, builder.bitcast(address, sixteen.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.none(source, types.intp, target), emit
 
 
 def _bit_count(name: str, *flags: Any) -> Any:

@@ -1,7 +1,7 @@
 """One point against a few thousand dense rows, where Python would cost more than the scan.
 
 This is the plain scan with nothing around it: no plan, no threads, and no check of the values
-beforehand, since NaN or infinity shows up as a distance that is not finite.
+beforehand, since NaN, infinity or a huge value shows up in a distance.
 """
 
 import math
@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.search import scan
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels.collector import Found, Job, Rules
+from nearkin.search.kernels.counters import Counters
 from nearkin.search.kernels.distance import Pairing, measurer
 from nearkin.search.kernels.jit import kernel
 from nearkin.search.kernels.matrix import Matrix, frozen
 from nearkin.search.kernels.memory import at, reinterpret, share, stack, viewed
-from nearkin.search.metrics import Metric
-from nearkin.search.request import NO_INTEGERS, NO_RULES
+from nearkin.search.metrics import Metric, Norm
 from nearkin.search.results import Neighbors
+from nearkin.search.strategies import costs, scan
+from nearkin.search.strategies.request import NO_INTEGERS, NO_RULES
 
-SHOW_BAD_VALUES = ("euclidean", "cosine", "manhattan")
-
+_COUNTERS = len(Counters._fields)
+_LARGEST_VALUE = 1e299  # with a larger one, a row that is over the limit could be near
 _MOST_SECONDS = 100e-6  # about what the planned path spends in Python
 _LARGEST_K = 256
 _NO_MASK, _NO_STARTS = NO_RULES.allowed, frozen(np.empty(0, np.int64))
@@ -39,6 +40,9 @@ def _scan_one(
 ) -> bool:
     filled, limit, width = stack(np.int64, 1), stack(np.float64, 1), query.size
     filled[0], limit[0] = 0, math.inf
+    for value in query:
+        if not abs(value) < _LARGEST_VALUE:
+            return False
     point = viewed(reinterpret(at(query, 0), np.uint8), 8 * width, raw)
     data, queries = (
         Matrix(raw, width, _NO_STARTS, NO_INTEGERS),
@@ -48,15 +52,21 @@ def _scan_one(
         Pairing(data, queries, address, 2.0),
         Rules(_NO_MASK, NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, 0),
         Found(distances, rows, viewed(filled, 1, None), viewed(limit, 1, None)),
+        viewed(stack(np.int64, _COUNTERS), _COUNTERS, None),
     )
     return scan.scan_rows(share(job), NO_INTEGERS, 0, count)
+
+
+def shows_bad_values(metric: Metric) -> bool:
+    """Whether a value that the door refuses always gives a distance that is not ordinary."""
+    return metric.geometry.has_dot_products or metric.geometry.norm is Norm.SUM
 
 
 def suits(data: Rows, metric: Metric) -> bool:
     return (
         isinstance(data, np.ndarray)
-        and metric.name in SHOW_BAD_VALUES
-        and len(data) * scan.row_seconds(data, metric) < _MOST_SECONDS
+        and shows_bad_values(metric)
+        and costs.seconds(costs.measuring(data, metric, len(data))) < _MOST_SECONDS
     )
 
 
@@ -74,7 +84,7 @@ class SingleScan:
 
     def __init__(self, data: Rows, metric: Metric) -> None:
         self._raw, self._count = frozen(data).view(np.uint8), len(data)
-        self._address = measurer(metric.name, data.dtype, False).address
+        self._address = measurer(metric.name, data.dtype, "dense").address
 
     def search(self, point: NDArray[Any], k: Any) -> Neighbors | None:
         """None if `k` or a value needs the full path, which also words the errors."""

@@ -14,10 +14,10 @@ from nearkin.search import inputs
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.metrics import Metric
-from nearkin.search.plan import Plan
-from nearkin.search.request import Request
-from nearkin.search.segment import Segment
-from nearkin.search.single import SingleScan
+from nearkin.search.store.segment import Segment
+from nearkin.search.strategies.request import SearchRequest
+from nearkin.search.strategies.single import SingleScan
+from nearkin.search.strategies.strategy import Plan
 
 BLOCK_BYTES = 1 << 26
 
@@ -45,7 +45,7 @@ class MappedSegment(Segment):
         first = self._only or self._open(self._blocks[0], 1)
         return first.plan(metric, strategy, allowed[first.span], k, queries)
 
-    def search(self, request: Request) -> None:
+    def search(self, request: SearchRequest) -> None:
         if self._only is not None:
             self._only.search(dataclasses.replace(request, data=self._only.data))
             return
@@ -60,7 +60,9 @@ class MappedSegment(Segment):
                 allowed=rules.allowed[block], groups=rules.groups[block], first_row=block.start
             )
             segment.search(
-                dataclasses.replace(request, data=segment.data, rules=own, progress=None, coming=0)
+                dataclasses.replace(
+                    request, data=segment.data, rules=own, progress=None, expected=0
+                )
             )
             if mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
                 mapping.madvise(mmap.MADV_DONTNEED)

@@ -12,19 +12,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.search import embedding
-from nearkin.search.inputs import Rows
+from nearkin.search.inputs import Rows, is_sparse
 from nearkin.search.kernels import shortlist
 from nearkin.search.kernels.collector import Job, admits, collect
+from nearkin.search.kernels.counters import COMPARED, LISTED
 from nearkin.search.kernels.jit import inline, kernel
 from nearkin.search.kernels.matrix import round_up
 from nearkin.search.kernels.memory import Pointer, at, share, stack
 from nearkin.search.kernels.shortlist import Shortlists, Units, shortlists
-from nearkin.search.kernels.vectors import bits, load, lowest_bit, multiply_add, splat, store
-from nearkin.search.metrics import Metric
-from nearkin.search.request import Members, Request, Sweep
-
-METRICS = ("euclidean", "cosine")
+from nearkin.search.kernels.vectors import (
+    bits,
+    count_bits,
+    load,
+    lowest_bit,
+    multiply_add,
+    splat,
+    store,
+)
+from nearkin.search.metrics import Metric, Space
+from nearkin.search.strategies import coordinates, costs
+from nearkin.search.strategies.request import Members, RangeSearch, SearchRequest
+from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Survey, Workload
 
 _LANES, _BLOCK = 32, 4096
 _COMMON = 10  # a column is kept dense if 1 row in this many has it
@@ -49,7 +57,7 @@ class Terms(NamedTuple):
     columns: NDArray[np.int64]
     weights: NDArray[np.float32]
     squares: NDArray[np.float32]
-    slack: float
+    error: float
     rare: int = 0
 
 
@@ -146,9 +154,10 @@ def _sweep(
         shortlist.begin(shared_job, lists, 0, query, False)
         relative = (terms.starts[query + 1] - terms.starts[query] + 16) * 2.0**-23
         shrink, own = np.float32(1 - relative), np.float32(terms.squares[query] * (1 - relative))
-        limit = np.float32((reach[0] + terms.slack) ** 2)
+        limit = np.float32((reach[0] + terms.error) ** 2)
         for low in range(start, stop, _BLOCK):
             high, i = min(low + _BLOCK, stop), low
+            job.counts[COMPARED] += high - low
             _accumulate(index, terms, query, cursors, sums, low, high)
             while i < high:
                 least = multiply_add(load(index.squares, i, _LANES), shrink, own)
@@ -156,37 +165,42 @@ def _sweep(
                 store(sums, i - low, zeros)
                 hits = bits(least <= limit)
                 if hits:
+                    job.counts[LISTED] += count_bits(hits)
                     store(near, 0, least)
                     while hits:
                         hit = lowest_bit(hits)
                         hits &= hits - 1
                         spread = 2.5 * relative * (at(index.squares, i)[hit] + terms.squares[query])
-                        lower = math.sqrt(max(near[hit], 0.0)) - terms.slack
-                        upper = math.sqrt(max(near[hit], 0.0) + spread) + terms.slack
-                        shortlist.add(lists, 0, lower, upper, at(index.members, i)[hit])
+                        lower = math.sqrt(max(near[hit], 0.0)) - terms.error
+                        upper = math.sqrt(max(near[hit], 0.0) + spread) + terms.error
+                        row = at(index.members, i)[hit]
+                        shortlist.offer(shared_job, lists, 0, query, (lower, upper), row)
                     if shortlist.is_due(lists, 0):
                         shortlist.settle(shared_job, shared_lists, 0, query, False)
-                        limit = np.float32((reach[0] + terms.slack) ** 2)
+                        limit = np.float32((reach[0] + terms.error) ** 2)
                 i += _LANES
         shortlist.settle(shared_job, shared_lists, 0, query, True)
 
 
-def query_seconds(data: Rows, members: Members) -> float:
-    """About how long one core takes for a query like the stored rows."""
-    sample = embedding.sample_of(members, 256)
-    counts = np.unique(data[sample].indices, return_counts=True)[1]
+def _query_work(survey: Survey) -> costs.Work:
+    """For a query like the stored rows."""
+    sample = coordinates.sample_of(survey.members, 256)
+    counts = np.unique(survey.data[sample].indices, return_counts=True)[1]
     share_of_rows = np.minimum((counts - 1) / len(sample), 1 / _COMMON)
-    return 4e-6 + len(members) * (0.06e-9 + 0.8e-9 * float(counts @ share_of_rows) / len(sample))
+    postings = survey.count * float(counts @ share_of_rows) / len(sample)
+    return {"inverted: query": 1, "inverted: row": survey.count, "inverted: posting": postings}
 
 
 class Inverted:
-    def __init__(self, data: Rows, members: Members, metric: Metric) -> None:
+    def __init__(self, data: Rows, members: Members, metric: Metric, seconds: float) -> None:
         from scipy.sparse import csr_array
 
-        self._cosine, self._seconds = metric.name == "cosine", query_seconds(data, members)
+        self._cosine, self._seconds = metric.geometry.space is Space.DIRECTION, seconds
         rows = data if len(members) == data.shape[0] else data[members]
         self._scale = (
-            1.0 if self._cosine else embedding.scale_for(np.abs(rows.data[:: rows.nnz // 999 + 1]))
+            1.0
+            if self._cosine
+            else coordinates.scale_for(np.abs(rows.data[:: rows.nnz // 999 + 1]))
         )
         self._longest = int(np.diff(rows.indptr).max())
         # Hashed features can have far more columns than values; then number only those in use.
@@ -215,33 +229,56 @@ class Inverted:
             result[lengths > 0] = combine.reduceat(values, starts[:-1][lengths > 0])
             return result
 
-        values, slack = rows.data.astype(np.float64), embedding.UNDERFLOW
+        values, error = rows.data.astype(np.float64), coordinates.UNDERFLOW
         if self._cosine:
             values /= np.repeat(per_row(np.maximum, np.abs(values)), lengths)
             values /= np.repeat(np.sqrt(per_row(np.add, values * values)), lengths)
             squares = np.ones(len(lengths))
-            slack += embedding.chord_slack(self._longest + int(lengths.max()))
+            error += coordinates.chord_error(self._longest + int(lengths.max()))
         else:
-            largest = embedding.CLAMP / self._scale
+            largest = coordinates.CLAMP / self._scale
             values = np.clip(values, -largest, largest) * self._scale
             squares = per_row(np.add, values * values)
         columns = rows.indices.astype(np.int64)
         if self._used is not None:
             places = np.searchsorted(self._used, columns, side="right") - 1
             columns = np.where(self._used[places] == columns, places, -1)
-        return Terms(starts, columns, values.astype(np.float32), squares.astype(np.float32), slack)
+        return Terms(starts, columns, values.astype(np.float32), squares.astype(np.float32), error)
 
-    def search(self, request: Request) -> None:
-        units = Units(self._scale * embedding.ROUND_UP, int(self._cosine), embedding.TRUSTED)
+    def search(self, request: SearchRequest) -> None:
+        units = Units(self._scale * coordinates.ROUND_UP, int(self._cosine), coordinates.TRUSTED)
 
-        def prepare(queries: Rows) -> Sweep:
+        def prepare(queries: Rows) -> RangeSearch:
             terms = self._terms(queries)._replace(rare=_RARE * request.k if self._cosine else 0)
 
             def run(job: Job, start: int, stop: int) -> None:
-                cursors, lists = np.empty_like(terms.columns), shortlists(1, request.k, units)
+                cursors, lists = (
+                    np.empty_like(terms.columns),
+                    shortlists(1, request.k, units, burst=_LANES),
+                )
                 _sweep(job, self._postings, terms, cursors, lists, start, stop)
 
             return run
 
         count = len(self._postings.members)
         request.spread(prepare, count, seconds=self._seconds, block_size=_QUERY_BLOCK, step=_LANES)
+
+
+class InvertedStrategy(Strategy):
+    name = "inverted"
+
+    def serves(self, data: Rows, metric: Metric) -> bool:
+        return is_sparse(data) and metric.geometry.has_dot_products
+
+    def cost(self, survey: Survey, load: Workload, rival: float) -> Estimate:
+        values = survey.data.nnz * survey.count / survey.data.shape[0]
+        searching = survey.learn(_query_work) | {"inverted: call": 1 / load.batch}
+        searching |= costs.measuring(survey.data, survey.metric, load.k, scattered=True)
+        return Estimate({"inverted: build": 1, "inverted: value": values}, searching)
+
+    def footprint(self, survey: Survey, plan: Plan) -> float:
+        return survey.count * (4 + 16 * survey.data.nnz / survey.data.shape[0])
+
+    def build(self, survey: Survey, members: Members, plan: Plan, threads: int) -> Inverted:
+        seconds = costs.seconds(survey.learn(_query_work))
+        return Inverted(survey.data, members, survey.metric, seconds)

@@ -8,11 +8,13 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.search.inputs import Rows, as_queries
+from nearkin.search.inputs import Rows, as_queries, in_layout, is_sparse
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found, Job, Rules
-from nearkin.search.kernels.distance import Pairing, measurer
-from nearkin.search.kernels.matrix import as_matrix, frozen, round_up
+from nearkin.search.kernels.counters import no_counts
+from nearkin.search.kernels.distance import pairing
+from nearkin.search.kernels.matrix import frozen, round_up
+from nearkin.search.kernels.packed import Bits
 from nearkin.search.metrics import Metric
 from nearkin.search.results import Neighbors, merge, nothing_found
 
@@ -23,22 +25,23 @@ _WORTH_A_THREAD = 150e-6  # seconds; about three times what waking a thread cost
 _LONGEST_CALL = 0.04  # seconds, as estimated; Ctrl-C waits for a kernel to return
 
 
-class Sweep(Protocol):
+class RangeSearch(Protocol):
     """Offers a job's queries the candidates among positions `start` to `stop` of a structure."""
 
     def __call__(self, job: Job, start: int, stop: int, /) -> object: ...
 
 
 @dataclass(slots=True)
-class Request:
+class SearchRequest:
     data: Rows
     metric: Metric
     queries: Rows
     rules: Rules
     found: Found
     threads: int
+    counts: NDArray[np.int64]  # which the search adds its work to
     progress: Callable[[int], object] | None = None
-    coming: int = 0  # all the queries to plan for, where they are asked in blocks
+    expected: int = 0  # all the queries to plan for, where they are asked in blocks
     strategy: str = "auto"
 
     @property
@@ -46,20 +49,20 @@ class Request:
         return self.found.rows.shape[1]
 
     def job(self, block: slice) -> tuple[Job, Rows]:
-        """What a kernel needs for a block of the queries, and that block as float64."""
-        sparse = not isinstance(self.data, np.ndarray)
+        """What a kernel needs for a block of the queries, and that block as kernels read it."""
         queries, rules, found = self.queries, self.rules, self.found
         if block.stop - block.start < queries.shape[0]:
             queries = queries[block]
             rules = rules._replace(query_groups=rules.query_groups[block])
             found = Found._make(field[block] for field in found)
-        queries = as_queries(queries, sparse=sparse)
-        address = measurer(self.metric.name, self.data.dtype, sparse).address
-        pairing = Pairing(as_matrix(self.data), as_matrix(queries), address, self.metric.p)
-        return Job(pairing, rules, found), queries
+        if isinstance(self.data, Bits):
+            queries = in_layout(queries, sparse=False)
+        else:
+            queries = as_queries(queries, sparse=is_sparse(self.data))
+        return Job(pairing(self.data, queries, self.metric), rules, found, no_counts()), queries
 
     @contextmanager
-    def subset(self, which: NDArray[np.integer]) -> Iterator["Request"]:
+    def subset(self, which: NDArray[np.integer]) -> Iterator["SearchRequest"]:
         """A request for some of the queries, in that order, whose results are then copied back."""
         found, rules = Found._make(field[which] for field in self.found), self.rules
         if rules.query_groups.size:
@@ -74,51 +77,54 @@ class Request:
 
     def spread(
         self,
-        prepare: Callable[[Rows], Sweep],
+        prepare: Callable[[Rows], RangeSearch],
         positions: int,
         *,
         seconds: float,
         block_size: int,
         step: int = 1,
+        group: int = 1,
     ) -> None:
-        """Sweep every position for every query: a block of queries, or else of rows, a thread.
+        """Search every position for every query: a block of queries, or else of rows, a thread.
 
         `prepare` readies a block of queries, `seconds` estimates the work for one query, and
-        ranges of positions begin at multiples of `step`.
+        ranges of positions begin at multiples of `step`. Queries are best taken `group` at a time.
         """
         count = self.queries.shape[0]
         threads = self.threads if seconds * count > _WORTH_A_THREAD else 1
 
-        def sweep_range(sweep: Sweep, job: Job, part: slice) -> Iterator[None]:
+        def search_range(search: RangeSearch, job: Job, part: slice) -> Iterator[None]:
             calls = int(seconds * len(job.found.limits) / _LONGEST_CALL) + 1
             stride = round_up(positions // calls + 1, step)
             for start in range(part.start, part.stop, stride):
-                sweep(job, start, min(start + stride, part.stop))
+                search(job, start, min(start + stride, part.stop))
                 yield
+            self.counts += job.counts
 
-        def sweep_block(block: slice) -> Iterator[None]:
+        def search_block(block: slice) -> Iterator[None]:
             job, queries = self.job(block)
-            yield from sweep_range(prepare(queries), job, slice(0, positions))
+            yield from search_range(prepare(queries), job, slice(0, positions))
             self.report(block)
 
         if threads == 1 and count <= block_size:
-            pool.run(sweep_block, [slice(0, count)], 1)
+            pool.run(search_block, [slice(0, count)], 1)
         elif threads == 1 or count >= min(8 * threads, block_size):
             blocks = round_up(-(-count // block_size), threads)
-            size = min(round_up(-(-count // blocks), 4), block_size)
-            pool.run(sweep_block, pool.slices(count, size), threads)
+            size = min(round_up(-(-count // blocks), group), block_size)
+            pool.run(search_block, pool.slices(count, size), threads)
         else:
             job, queries = self.job(slice(0, count))
-            sweep = prepare(queries)
+            search = prepare(queries)
             parts = pool.slices(positions, round_up(positions // threads + 1, step))
-            jobs = [job, *(job._replace(found=_branch(job.found)) for _ in parts[1:])]
-            pool.run(lambda i: sweep_range(sweep, jobs[i], parts[i]), range(len(parts)), threads)
+            jobs = [job, *(_branch(job) for _ in parts[1:])]
+            pool.run(lambda i: search_range(search, jobs[i], parts[i]), range(len(parts)), threads)
             join([each.found for each in jobs])
             self.report(slice(0, count))
 
 
-def _branch(found: Found) -> Found:
-    return nothing_found(found.limits.copy(), found.rows.shape[1])
+def _branch(job: Job) -> Job:
+    found = nothing_found(job.found.limits.copy(), job.found.rows.shape[1])
+    return job._replace(found=found, counts=no_counts())
 
 
 def join(branches: list[Found]) -> None:
@@ -132,12 +138,6 @@ def join(branches: list[Found]) -> None:
     first.distances[:], first.rows[:] = merge(parts, k)
     first.filled[:] = filled
     np.minimum(first.limits, first.distances[:, -1], out=first.limits)
-
-
-class Structure(Protocol):
-    """What a strategy builds over some of a block's rows."""
-
-    def search(self, request: Request) -> object: ...
 
 
 Members = NDArray[np.int32]

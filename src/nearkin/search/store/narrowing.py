@@ -1,6 +1,7 @@
-"""Wide rows of whole numbers from 0 to 255, such as pixels, are stored as bytes.
+"""Rows are stored narrower than they were given, where that changes no value.
 
-Distances are the same to the bit, and copying and measuring a row moves far less memory.
+Wide rows of whole numbers from 0 to 255, such as pixels, become bytes. Under hamming and jaccard,
+rows of zeros and ones become bits. Distances are the same, and far less memory is moved.
 """
 
 from typing import Any
@@ -8,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.search.kernels import pool
+from nearkin.search.kernels import packed, pool
 from nearkin.search.kernels.jit import kernel
 from nearkin.search.kernels.matrix import frozen
 from nearkin.search.kernels.memory import at
+from nearkin.search.metrics import Metric
 
 _NARROWEST, _FEWEST_VALUES = 32, 1 << 21  # below these, rows come from cache as they are
 _CHUNK_VALUES = 1 << 20
@@ -28,7 +30,7 @@ def _copy(values: NDArray[Any], target: NDArray[np.uint8]) -> bool:
     return not changed
 
 
-def as_bytes(rows: Any, threads: int) -> NDArray[np.uint8] | None:
+def _as_bytes(rows: Any, threads: int) -> NDArray[np.uint8] | None:
     """A copy of the rows as bytes, or None if that would change a value or gain nothing."""
     if (
         not isinstance(rows, np.ndarray)
@@ -48,3 +50,25 @@ def as_bytes(rows: Any, threads: int) -> NDArray[np.uint8] | None:
 
     pool.run(fill, pool.slices(len(rows), _CHUNK_VALUES // rows.shape[1] + 1), threads)
     return None if failed else copy
+
+
+def _as_bits(rows: NDArray[Any], threads: int) -> packed.Bits | None:
+    words, failed = packed.words_for(*rows.shape), list[slice]()
+
+    def fill(chunk: slice) -> None:
+        if not failed and (flags := packed.as_flags(rows[chunk])) is not None:
+            packed.pack(flags, words[chunk])
+        else:
+            failed.append(chunk)
+
+    pool.run(fill, pool.slices(len(rows), 4 * _CHUNK_VALUES // rows[0].nbytes + 1), threads)
+    return None if failed else packed.Bits(words, rows.shape[1])
+
+
+def narrowed(rows: Any, metric: Metric, threads: int) -> Any:
+    """A narrower copy of the rows, or None."""
+    if metric.geometry.is_discrete and isinstance(rows, np.ndarray):
+        bits = _as_bits(rows, threads)
+        if bits is not None:
+            return bits
+    return _as_bytes(rows, threads)

@@ -5,26 +5,26 @@ is half the squared chord; for haversine it gives the point on the unit sphere, 
 grows with the distance and never exceeds it; otherwise u(x) = x. Three things separate z from that
 ideal, and every filter allows for them:
 
-- Rounding moves each coordinate by at most 2^-23 of itself. `Embedding.slack` covers what is not
+- Rounding moves each coordinate by at most 2^-23 of itself. `absolute_error` covers what is not
   relative: underflow, and the absolute rounding error of cosine and haversine distances.
 - Coordinates are clamped to +-2^50, so that their squares fit. That only ever brings points
   closer, so lower bounds hold, and upper bounds below `TRUSTED` cannot involve such a point.
 - Under cosine a zero row lies at the origin, a chord of 1 from each unit vector, when its distance
-  stands for a chord of sqrt(2). Lower bounds hold; upper bounds need the row's `doubt`.
+  stands for a chord of sqrt(2). Lower bounds hold; upper bounds need the row's extra radius.
 """
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
-from nearkin.search.kernels.jit import inline, kernel, variant
+from nearkin.search.kernels.jit import callback, inline, kernel, short_loops, variant
 from nearkin.search.kernels.matrix import LANES, frozen, reader, round_up
-from nearkin.search.kernels.memory import Pointer, at, stack
+from nearkin.search.kernels.memory import Pointer, at, caller_of, stack
 from nearkin.search.kernels.shortlist import Units
 from nearkin.search.kernels.vectors import (
     Vector,
@@ -37,8 +37,8 @@ from nearkin.search.kernels.vectors import (
     store,
     total,
 )
-from nearkin.search.metrics import Metric
-from nearkin.search.request import Members
+from nearkin.search.metrics import Metric, Space
+from nearkin.search.strategies.request import Members
 
 CLAMP = 2.0**50
 TRUSTED = 2.0**20
@@ -63,13 +63,32 @@ def scale_for(magnitudes: NDArray[np.floating]) -> float:
     return 2.0 ** -max(exponent, -1000)
 
 
-def chord_slack(terms: int) -> float:
+def chord_error(terms: int) -> float:
     """How far a cosine distance's rounding, about terms * 2^-52 on each side, can move a chord."""
     return math.sqrt((terms + 16) * 2.0**-49)
 
 
+class Placing(NamedTuple):
+    """Stored rows, and all that a kernel needs to turn some of them into points."""
+
+    raw: NDArray[np.uint8]
+    width: int
+    members: Members
+    centre: NDArray[np.float64]
+    scale: float
+    normalise: int
+    address: int
+
+
+_BYTES, _FLOATS = types.CPointer(types.uint8), types.CPointer(types.float32)
+_SOURCE = _BYTES, types.intp, types.CPointer(types.int32), types.intp
+_CHANGE = types.CPointer(types.float64), types.float64, types.intp
+_SIGNATURE = types.intp(*_SOURCE, *_CHANGE, _FLOATS, types.intp, _FLOATS)
+_call = caller_of(_SIGNATURE)
+
+
 @functools.cache
-def _placer(dtype: np.dtype[Any]) -> Callable[..., None]:
+def _placer(dtype: np.dtype[Any]) -> Any:
     read, read_some = reader(dtype)
 
     @inline
@@ -78,39 +97,47 @@ def _placer(dtype: np.dtype[Any]) -> Callable[..., None]:
             return read(raw, start + column)
         return read_some(raw, start + column, width - column)
 
-    @kernel
+    @inline
+    def square_length(raw: Pointer, start: int, width: int, factor: float) -> float:
+        even = odd = splat(0.0, LANES)  # two sums, so that neither waits for the other
+        column = 0
+        while column < width:
+            values = read_at(raw, start, column, width) * factor
+            even, odd = odd, multiply_add(values, values, even)
+            column += LANES
+        return total(even + odd)
+
     @variant(str(dtype))
-    def place(
-        raw: NDArray[np.uint8],
+    def place_rows(
+        raw: Pointer,
         width: int,
-        members: Members,
-        centre: NDArray[np.float64],
+        members: Pointer,
+        count: int,
+        centre: Pointer,
         scale: float,
-        normalise: bool,
-        points: NDArray[np.float32],
-        doubts: NDArray[np.float32],
-    ) -> None:
-        stride, tail = points.shape[1], stack(np.float32, LANES)
-        for i in range(members.size):
-            start, range_fix, inverse = members[i] * width, 1.0, 1.0
-            doubts[i] = 0
+        normalise: int,
+        points: Pointer,
+        stride: int,
+        extra_radii: Pointer,
+    ) -> int:
+        short_loops()
+        tail = stack(np.float32, LANES)
+        for i in range(count):
+            start = members[i] * width
+            range_fix = inverse = 1.0
+            extra_radii[i] = 0
             if normalise:
-                for attempt in range(2):
-                    squares, column = splat(0.0, LANES), 0
-                    while column < width:
-                        values = read_at(at(raw, 0), start, column, width) * range_fix
-                        squares, column = multiply_add(values, values, squares), column + LANES
-                    square = total(squares)
-                    if attempt or 2.0**-900 < square < math.inf:
-                        break
+                square = square_length(raw, start, width, 1.0)
+                if not 2.0**-900 < square < math.inf:
                     range_fix = 2.0**600 if square < 1 else 2.0**-600
+                    square = square_length(raw, start, width, range_fix)
                 if square > 0:
                     inverse = 1 / math.sqrt(square)
                 else:
-                    doubts[i] = 1.5 * scale
+                    extra_radii[i] = 1.5 * scale
             column = 0
             while column < stride:
-                values = read_at(at(raw, 0), start, column, width)
+                values = read_at(raw, start, column, width)
                 if normalise:
                     values = values * range_fix * inverse
                 moved = convert((values - load(centre, column, LANES)) * scale, np.float32)
@@ -121,8 +148,24 @@ def _placer(dtype: np.dtype[Any]) -> Callable[..., None]:
                     store(tail, 0, moved)
                     store(points, i * stride + column, load(tail, 0, 4))
                 column += LANES
+        return count
 
-    return place
+    return callback(place_rows, _SIGNATURE)
+
+
+@inline
+def place_members(
+    placing: Placing, first: int, count: int, points: Pointer, stride: int, extra_radii: Pointer
+) -> None:
+    """Write some members' points, zero-padded to `stride`, a multiple of 4."""
+    source = at(placing.raw, 0), placing.width, at(placing.members, first), count
+    change = at(placing.centre, 0), placing.scale, placing.normalise
+    _call(placing.address, (*source, *change, points, stride, extra_radii))
+
+
+@kernel
+def _place_all(placing: Placing, points: NDArray[np.float32], radii: NDArray[np.float32]) -> None:
+    place_members(placing, 0, placing.members.size, at(points, 0), points.shape[1], at(radii, 0))
 
 
 def _on_sphere(places: NDArray[Any]) -> NDArray[np.float64]:
@@ -131,38 +174,41 @@ def _on_sphere(places: NDArray[Any]) -> NDArray[np.float64]:
     return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], axis=1)
 
 
-class Embedding(NamedTuple):
-    metric: Metric
+class Coordinates(NamedTuple):
+    space: Space
     width: int
     centre: NDArray[np.float64]  # zeros past `width`
     scale: float
 
     @property
-    def slack(self) -> float:
-        """The absolute error, for a row and a query together, of any distance between points."""
-        angular = self.metric.name in ("cosine", "haversine")
-        return UNDERFLOW + (chord_slack(self.width) * self.scale if angular else 0)
+    def absolute_error(self) -> float:
+        """Of any distance between points, for a row and a query together."""
+        return UNDERFLOW + (
+            0 if self.space is Space.PLAIN else chord_error(self.width) * self.scale
+        )
 
     @property
     def units(self) -> Units:
-        return Units(self.scale * ROUND_UP, int(self.metric.name == "cosine"), TRUSTED)
+        return Units(self.scale * ROUND_UP, int(self.space is Space.DIRECTION), TRUSTED)
 
-    def place_into(self, points: NDArray[np.float32], data: Rows, members: Members) -> NDArray[Any]:
-        """Fill `points`, zero-padded to a multiple of 4 columns, and return each row's doubt."""
-        if self.metric.name == "haversine":
+    def placing(self, data: Rows, members: Members) -> Placing:
+        if self.space is Space.GLOBE:
             data, members = _on_sphere(data[members]), np.arange(len(members), dtype=np.int32)
-        doubts = np.empty(len(members), np.float32)
-        _placer(data.dtype)(
+        return Placing(
             frozen(data).view(np.uint8),
             self.width,
             frozen(members),
             self.centre,
             self.scale,
-            self.metric.name == "cosine",
-            points,
-            doubts,
+            int(self.space is Space.DIRECTION),
+            _placer(data.dtype).address,
         )
-        return doubts
+
+    def place_into(self, points: NDArray[np.float32], data: Rows, members: Members) -> NDArray[Any]:
+        """Fill `points`, zero-padded to a multiple of 4 columns. Returns each's extra radius."""
+        extra_radii = np.empty(len(members), np.float32)
+        _place_all(self.placing(data, members), points, extra_radii)
+        return extra_radii
 
     def place(self, data: Rows, members: Members) -> tuple[NDArray[np.float32], NDArray[Any]]:
         points = np.empty((len(members), round_up(self.width, LANES)), np.float32)
@@ -175,22 +221,27 @@ def _padded(centre: NDArray[Any]) -> NDArray[np.float64]:
     return padded
 
 
-def centred(data: Rows, members: Members, metric: Metric) -> Embedding:
+def unmoved(width: int, space: Space = Space.PLAIN) -> Coordinates:
+    return Coordinates(space, width, _padded(np.zeros(width)), 1.0)
+
+
+def centred(data: Rows, members: Members, metric: Metric) -> Coordinates:
     """Centre on a sample's median and scale to its spread, so that outliers change neither."""
-    width = 3 if metric.name == "haversine" else data.shape[1]
+    geometry = metric.geometry
+    width = 3 if geometry.space is Space.GLOBE else data.shape[1]
     chosen = sample_of(members, _CENTRE_SAMPLE if width < 64 else 4 * _CENTRE_SAMPLE)
-    if metric.name in ("cosine", "haversine"):
-        sample = Embedding(metric, width, _padded(np.zeros(width)), 1.0).place(data, chosen)[0]
+    if geometry.is_angular:
+        sample = unmoved(width, geometry.space).place(data, chosen)[0]
     else:
         sample = data[chosen].astype(np.promote_types(data.dtype, np.float32), copy=False)
     centre = np.sort(sample[:, :width], axis=0)[len(sample) // 2].astype(np.float64)
     scale = scale_for(np.abs(sample[:, :width] - centre).max(axis=1))
-    if metric.name in ("cosine", "haversine"):
+    if geometry.is_angular:
         scale = min(scale, TRUSTED)  # so that no coordinate is ever clamped
-    return Embedding(metric, width, _padded(centre), scale)
+    return Coordinates(geometry.space, width, _padded(centre), scale)
 
 
-def in_byte_range(data: Rows, members: Members, metric: Metric) -> Embedding:
+def in_byte_range(data: Rows, members: Members) -> Coordinates:
     """Bring ordinary values to between 0 and 255, by one scale for all columns."""
     sample = data[sample_of(members, 256)].astype(np.float64)
     extremity = np.abs(sample - np.sort(sample[::8], axis=0)[len(sample) // 16]).max(axis=1)
@@ -200,5 +251,5 @@ def in_byte_range(data: Rows, members: Members, metric: Metric) -> Embedding:
     if spread <= 255 and (sample == np.rint(sample)).all():  # whole numbers get exact codes
         if low.min() >= 0 and sample.max() <= 255:
             low[:] = 0
-        return Embedding(metric, len(low), _padded(low), 1.0)
-    return Embedding(metric, len(low), _padded(low - spread / 8), 204 / spread)
+        return Coordinates(Space.PLAIN, len(low), _padded(low), 1.0)
+    return Coordinates(Space.PLAIN, len(low), _padded(low - spread / 8), 204 / spread)

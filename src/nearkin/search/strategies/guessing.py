@@ -12,28 +12,31 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearkin.search.request import Request
 from nearkin.search.results import nothing_found
+from nearkin.search.strategies.request import SearchRequest
 
 STRIDE = 16  # the sample is one row in this many
-SMALLEST_K = 24
-FEWEST_QUERIES = 32
+_SMALLEST_K = 24
+_FEWEST_QUERIES = 32
 _DEVIATIONS = 2.6  # about 1 query in 200 is searched again
 
 
-def pays(request: Request, rows: int) -> bool:
+def suits(k: float, rows: int, queries: int) -> bool:
+    return _SMALLEST_K <= k <= rows // 32 and queries >= _FEWEST_QUERIES
+
+
+def pays(request: SearchRequest, rows: int) -> bool:
     return (
-        SMALLEST_K <= request.k <= rows // 32
-        and request.queries.shape[0] >= FEWEST_QUERIES
+        suits(request.k, rows, request.queries.shape[0])
         and not request.found.filled.any()
         and bool(np.isinf(request.found.limits).all())
     )
 
 
 def search(
-    request: Request,
-    search_sample: Callable[[Request], None],
-    search_all: Callable[[Request], None],
+    request: SearchRequest,
+    search_sample: Callable[[SearchRequest], None],
+    search_all: Callable[[SearchRequest], None],
 ) -> None:
     found, expected = request.found, request.k / STRIDE
     rank = math.ceil(expected + _DEVIATIONS * math.sqrt(expected) + 1)

@@ -1,4 +1,4 @@
-"""Building the tree: kd splits, gathered into nodes of up to 16 children with a box each.
+"""Putting points in kd order: splits, gathered into nodes of up to 16 children with a box each.
 
 Boxes are measured from the points that end up in them, so a split only has to be roughly even, and
 may fall anywhere among equal values. That is why duplicates and sorted input do no harm.
@@ -15,6 +15,8 @@ from nearkin.search.kernels import pool
 from nearkin.search.kernels.jit import inline, kernel, short_loops
 from nearkin.search.kernels.memory import Pointer, at, reinterpret, stack
 from nearkin.search.kernels.vectors import (
+    Vector,
+    absolute,
     bits,
     count_bits,
     keep,
@@ -23,17 +25,21 @@ from nearkin.search.kernels.vectors import (
     load,
     maximum,
     minimum,
+    multiply_add,
     smallest,
+    splat,
     store,
 )
+from nearkin.search.metrics import Norm
 
 FAN, LEAF = 16, 32
 FILL = 10  # a node aims for this many times its children's size, as splits fall unevenly
+_SQUARES, _SUM = int(Norm.SQUARES), int(Norm.SUM)
 _SAMPLE, _SWAPS = 16, 256
 _TASK_POINTS = 1 << 14
 
 
-class Nodes(NamedTuple):
+class KdNodes(NamedTuple):
     points: NDArray[np.float32]  # a leaf's part holds its columns one by one, then its row numbers
     cuts: NDArray[np.int32]  # (node, FAN + 1): where in `points` each child begins
     children: NDArray[np.int32]  # (node, FAN): a node's number, or -1 for a leaf
@@ -121,7 +127,7 @@ def _divide(points: NDArray[np.float32], width: int, cuts: NDArray[np.int32]) ->
 
 
 @kernel
-def _enclose(nodes: Nodes, start: int, stop: int, spare: NDArray[np.float32]) -> None:
+def _enclose(nodes: KdNodes, start: int, stop: int, spare: NDArray[np.float32]) -> None:
     """Measure the boxes of nodes whose children's are known, and turn their leaves into columns."""
     short_loops()
     stride, width = nodes.points.shape[1], nodes.boxes.shape[1]
@@ -174,14 +180,14 @@ def arrange(
     return levels
 
 
-def build(points: NDArray[np.float32], count: int, width: int, threads: int) -> Nodes:
+def build(points: NDArray[np.float32], count: int, width: int, threads: int) -> KdNodes:
     """A tree over the first `count` points, whose last column holds their row numbers."""
     levels = arrange(points[:count], width, LEAF, threads)
     cuts = np.concatenate(levels)
     inner = cuts[:, 1:] - cuts[:, :-1] > LEAF
     children = np.full(inner.shape, -1, np.int32)
     children[inner] = np.arange(1, len(cuts))
-    nodes = Nodes(points, cuts, children, np.empty((len(cuts), width, 2, FAN), np.float32))
+    nodes = KdNodes(points, cuts, children, np.empty((len(cuts), width, 2, FAN), np.float32))
 
     def enclose(task: slice) -> None:
         _enclose(nodes, task.start, task.stop, np.empty(LEAF * points.shape[1], np.float32))
@@ -191,3 +197,22 @@ def build(points: NDArray[np.float32], count: int, width: int, threads: int) -> 
         first -= len(level)
         pool.run(enclose, [slice(first + t.start, first + t.stop) for t in _tasks(level)], threads)
     return nodes
+
+
+@inline
+def add_gaps(norm: int, so_far: Vector, gaps: Vector) -> Vector:
+    if norm == _SQUARES:
+        return multiply_add(gaps, gaps, so_far)
+    return so_far + absolute(gaps) if norm == _SUM else maximum(so_far, absolute(gaps))
+
+
+@inline
+def box_distances(boxes: NDArray[np.float32], node: int, point: Pointer, norm: int) -> Vector:
+    """From a point to each of a node's boxes, with no root taken."""
+    width, distances = boxes.shape[1], splat(np.float32(0), FAN)
+    box = at(boxes, node * width * 2 * FAN)
+    for column in range(width):
+        value = splat(point[column], FAN)
+        below, above = load(box, 2 * column * FAN, FAN), load(box, (2 * column + 1) * FAN, FAN)
+        distances = add_gaps(norm, distances, maximum(maximum(below - value, value - above), 0))
+    return distances

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.search.embedding import sample_of
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.matrix import frozen
-from nearkin.search.request import Members
+from nearkin.search.kernels.packed import Bits
+from nearkin.search.strategies.coordinates import sample_of
+from nearkin.search.strategies.request import Members
 
 _SAMPLE = 384
 _WORTH_CHAINING = 24  # copies of the average row
@@ -33,8 +34,12 @@ def _equal(a: Rows, b: Rows) -> NDArray[np.bool_]:
     return (a == b).all(axis=1) if isinstance(a, np.ndarray) else np.diff((a != b).indptr) == 0
 
 
+def _values(data: Rows, rows: Members) -> Rows:
+    return data.words[rows].view(np.int32) if isinstance(data, Bits) else data[rows]
+
+
 def are_common(data: Rows, members: Members) -> bool:
-    prints = np.sort(_fingerprints(data[sample_of(members, _SAMPLE)]))
+    prints = np.sort(_fingerprints(_values(data, sample_of(members, _SAMPLE))))
     pairs = int((np.arange(len(prints)) - np.searchsorted(prints, prints)).sum())
     return pairs >= 3 and 2 * pairs * len(members) >= _WORTH_CHAINING * len(prints) ** 2
 
@@ -45,17 +50,17 @@ def chain(data: Rows, members: Members, threads: int) -> tuple[Members, NDArray[
     prints = np.empty(len(members))
 
     def fingerprint(chunk: slice) -> None:
-        prints[chunk] = _fingerprints(data[members[chunk]])
+        prints[chunk] = _fingerprints(_values(data, members[chunk]))
 
     pool.run(fingerprint, pool.slices(len(members), size), threads)
     order = np.argsort(prints, kind="stable")
     suspects = np.flatnonzero(prints[order[1:]] == prints[order[:-1]])
     earlier, later = members[order[suspects]], members[order[suspects + 1]]
-    next_twin, is_copy = np.full(data.shape[0], -1, np.int32), np.zeros(data.shape[0], bool)
+    next_copy, is_copy = np.full(data.shape[0], -1, np.int32), np.zeros(data.shape[0], bool)
 
     def link(chunk: slice) -> None:
-        same = _equal(data[earlier[chunk]], data[later[chunk]])
-        next_twin[earlier[chunk][same]], is_copy[later[chunk][same]] = later[chunk][same], True
+        same = _equal(_values(data, earlier[chunk]), _values(data, later[chunk]))
+        next_copy[earlier[chunk][same]], is_copy[later[chunk][same]] = later[chunk][same], True
 
     pool.run(link, pool.slices(len(suspects), size), threads)
-    return members[~is_copy[members]], frozen(next_twin)
+    return members[~is_copy[members]], frozen(next_copy)

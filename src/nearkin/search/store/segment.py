@@ -1,0 +1,131 @@
+"""A run of stored rows that never changes, with whatever has been built to search it.
+
+What has been built stays within a budget, or is just the structure last used. To make room, the
+least recently used is dropped, but only once the queries since the last build would have repaid
+the new one. Searches of two kinds in turn therefore do not rebuild each time.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.search.inputs import Rows
+from nearkin.search.metrics import Metric
+from nearkin.search.strategies import costs, scan, single
+from nearkin.search.strategies.request import SearchRequest
+from nearkin.search.strategies.selection import Selection
+from nearkin.search.strategies.strategy import Plan, Workload
+
+_SMALLEST_BUILD = 300e-6  # seconds; no structure is planned and built in less
+_EXPECTED_REPEATS = 2000  # an index that is searched twice is taken to be in service
+_SELECTIVE = 0.7  # a mask that keeps less than this share may get structures of its own
+_BUDGET_SHARE, _BUDGET_ROW_BYTES, _SMALLEST_BUDGET = 0.35, 20, 1 << 23
+
+
+class Segment:
+    def __init__(self, data: Rows, first_row: int) -> None:
+        self.data, self.first_row = data, first_row
+        self.span = slice(first_row, first_row + data.shape[0])
+        self._asked = self._asked_since_build = 0
+        self._held: dict[tuple[Selection, str], float] = {}  # bytes, the most recently used last
+        self._single: single.SingleScan | None = None
+        self._whole: Selection | None = None
+        self._masked: tuple[NDArray[np.bool_], Selection] | None = None  # the latest selective mask
+
+    def single_scan(self, metric: Metric) -> single.SingleScan | None:
+        if self._single is None and single.suits(self.data, metric):
+            self._single = single.SingleScan(self.data, metric)
+        return self._single
+
+    def plan(
+        self, metric: Metric, strategy: str, allowed: NDArray[np.bool_], k: int, queries: int
+    ) -> Plan:
+        return self._choose(metric, strategy, allowed, k, queries, 0)[1]
+
+    def search(self, request: SearchRequest) -> None:
+        allowed, count = request.rules.allowed, request.queries.shape[0]
+        if allowed.size and not allowed.any():
+            return
+        if request.k > scan.LARGEST_COLLECTED:
+            rows = np.flatnonzero(allowed) if allowed.size else np.arange(self.data.shape[0])
+            scan.sort_all(request, rows.astype(np.int32))
+            return
+        selection, plan = self._choose(
+            request.metric, request.strategy, allowed, request.k, count, request.expected
+        )
+        self._asked += count
+        self._asked_since_build += count
+        if selection is None:
+            scan.Scan().search(request)
+        else:
+            self._make_room(selection, plan)
+            selection.search(plan, request)
+
+    def _fits(self, size: float) -> bool:
+        budget = _BUDGET_SHARE * costs.stored_bytes(self.data)
+        budget = max(budget + _BUDGET_ROW_BYTES * self.data.shape[0], _SMALLEST_BUDGET)
+        return not (size and self._held) or size + sum(list(self._held.values())) <= budget
+
+    def _make_room(self, selection: Selection, plan: Plan) -> None:
+        key = selection, plan.strategy
+        size = self._held.pop(key, None)
+        if size is None and (size := selection.footprint(plan)):
+            self._asked_since_build = 0
+            for oldest in list(self._held):
+                if not self._fits(size):
+                    self._drop(oldest)
+        if size:
+            self._held[key] = size
+
+    def _drop(self, key: tuple[Selection, str]) -> None:
+        self._held.pop(key, None)
+        key[0].drop(key[1])
+
+    def _plan(
+        self, selection: Selection, load: Workload, strategy: str, announced: int
+    ) -> tuple[float, Selection, Plan]:
+        """The best plan for a selection, after its seconds a query, building included."""
+        plan = selection.plan(load, strategy)
+        if (selection, plan.strategy) not in self._held and not self._fits(
+            selection.footprint(plan)
+        ):
+            repaying = max(self._asked_since_build + load.batch, announced)
+            load = load._replace(queries=min(repaying, load.queries))
+            plan = selection.plan(load, strategy)
+        return plan.total(load) / load.queries, selection, plan
+
+    def _choose(
+        self,
+        metric: Metric,
+        strategy: str,
+        allowed: NDArray[np.bool_],
+        k: int,
+        batch: int,
+        announced: int,
+    ) -> tuple[Selection | None, Plan]:
+        count = self.data.shape[0]
+        expected = max(batch, announced, self._asked and max(self._asked, _EXPECTED_REPEATS))
+        load = Workload(k, expected, batch)
+        kept = int(np.count_nonzero(allowed)) if allowed.size else count
+        if self._whole is None and kept == count and strategy == "auto":
+            plain = Plan("scan", 0, costs.seconds(scan.scan_work(self.data, metric, count, batch)))
+            if expected == 1 or plain.total(load) < _SMALLEST_BUILD:
+                return None, plain
+        if self._whole is None:
+            self._whole = Selection(self.data, np.arange(count, dtype=np.int32), metric)
+        if kept > _SELECTIVE * count or not kept:
+            return self._plan(self._whole, load, strategy, announced)[1:]
+
+        # Either search everything, meeting more rows on the way to k allowed ones, or only those.
+        masked, narrow_load = self._masked, load
+        if masked is None or not np.array_equal(masked[0], allowed):
+            for key in [key for key in list(self._held) if key[0] is not self._whole]:
+                self._drop(key)
+            members = np.flatnonzero(allowed).astype(np.int32)
+            masked = self._masked = allowed.copy(), Selection(self.data, members, metric)
+            narrow_load = Workload(k, max(batch, announced), batch)
+        best = self._plan(masked[1], narrow_load, strategy, announced)
+        if self._asked:
+            wider = load._replace(k=round(k * count / kept))
+            wide = self._plan(self._whole, wider, strategy, announced)
+            best = wide if wide[0] < best[0] else best
+        return best[1:]

@@ -1,0 +1,161 @@
+"""The screen: compare every row with every query in bytes, and measure only what survives.
+
+A coder (`coders.py`) turns points into bytes with an error radius, a tile (`tiles.py`) compares
+them on this CPU, a row order (`regions.py`) may let it skip runs of rows, and `sweep.py` turns its
+hits into candidates. The projection strategy first drops the directions in which the data hardly
+varies.
+"""
+
+import math
+
+import numpy as np
+
+from nearkin.search.inputs import Rows, is_sparse
+from nearkin.search.kernels.matrix import round_up
+from nearkin.search.kernels.packed import Bits, as_flags
+from nearkin.search.metrics import Metric, Norm, Space
+from nearkin.search.strategies import coordinates, costs, guessing
+from nearkin.search.strategies.costs import Work
+from nearkin.search.strategies.request import Members
+from nearkin.search.strategies.screen import choice, coders, codes, projection, regions
+from nearkin.search.strategies.screen.screen import Screen, tile_work
+from nearkin.search.strategies.screen.tiles import TERMS, Kind
+from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Survey, Workload
+
+_NARROWEST_PROJECTION = 96
+_TERM_BYTES = 4 * TERMS
+
+
+def _kind(metric: Metric) -> Kind:
+    geometry = metric.geometry
+    return (
+        Kind.BITS
+        if geometry.is_discrete
+        else Kind.LEVELS
+        if geometry.norm is Norm.SUM
+        else Kind.DOT
+    )
+
+
+def _sweeping(survey: Survey, code_bytes: int, load: Workload, survivors: float) -> Work:
+    """One query's work. `survivors` are measured beside its k neighbours."""
+    tile, count = choice.candidates(_kind(survey.metric))[0], survey.count
+    guessed = guessing.suits(load.k, count, load.batch)
+    listed = min(load.k * (4 if guessed else math.log(count / load.k + 1) + 2), count)
+    return costs.together(
+        tile_work(tile, code_bytes, count * (1 + guessed / guessing.STRIDE), load.batch),
+        costs.measuring(survey.data, survey.metric, min(load.k + survivors, count), scattered=True),
+        costs.streaming(count * (code_bytes + _TERM_BYTES), load.batch),
+        {"screen: candidate": listed, "screen: query byte": code_bytes},
+        {"screen: call": 1 / load.batch, "result: neighbour": load.k},
+    )
+
+
+def _encoding(survey: Survey, code_bytes: int) -> Work:
+    per_byte = "screen: encode bits" if survey.metric.geometry.is_discrete else "screen: encode"
+    return {"screen: build": 1, "screen: row": survey.count, per_byte: survey.count * code_bytes}
+
+
+def _code_bytes(survey: Survey) -> int:
+    return -(-survey.width // 8) if survey.metric.geometry.is_discrete else survey.width
+
+
+def _looks_binary(survey: Survey) -> bool:
+    sample = survey.data[coordinates.sample_of(survey.members, 64)]
+    return isinstance(sample, Bits) or as_flags(sample) is not None
+
+
+def _centred(survey: Survey) -> coordinates.Coordinates:
+    return coordinates.centred(survey.data, survey.members, survey.metric)
+
+
+class ScreenStrategy(Strategy):
+    name = "screen"
+
+    def serves(self, data: Rows, metric: Metric) -> bool:
+        geometry = metric.geometry
+        suits = geometry.has_dot_products or geometry.norm is Norm.SUM or geometry.is_discrete
+        return suits and not is_sparse(data) and data.shape[1] <= codes.WIDEST
+
+    def cost(self, survey: Survey, load: Workload, rival: float) -> Estimate | None:
+        is_hamming = survey.metric.geometry.space is Space.CELLS
+        if rival < math.inf and is_hamming and not survey.learn(_looks_binary):
+            return None  # the bound is weak for values other than 0 and 1
+        code_bytes = _code_bytes(survey)
+        survivors = load.k * (0.2 + survey.width / 400)
+        return Estimate(
+            _encoding(survey, code_bytes), _sweeping(survey, code_bytes, load, survivors)
+        )
+
+    def footprint(self, survey: Survey, plan: Plan) -> float:
+        return survey.count * (round_up(_code_bytes(survey), 8) + _TERM_BYTES)
+
+    def build(self, survey: Survey, members: Members, plan: Plan, threads: int) -> Screen:
+        kind, coder = _kind(survey.metric), coders.Coder()
+        if kind is Kind.BITS:
+            coder = coders.BitCoder(survey.width, survey.metric.geometry.space)
+        elif kind is Kind.LEVELS:
+            coder = coders.LevelCoder(coordinates.in_byte_range(survey.data, members))
+        else:
+            coder = coders.ScaledCoder(coordinates.centred(survey.data, members, survey.metric))
+        return Screen(survey.data, coder, regions.RowOrder(members), threads)
+
+
+def _is_flat(survey: Survey) -> bool:
+    return projection.looks_flat(survey.data, survey.members, survey.learn(_centred))
+
+
+def _spectrum(survey: Survey) -> projection.Spectrum:
+    return projection.Spectrum.of(survey.data, survey.members, survey.learn(_centred))
+
+
+def _trial(survey: Survey) -> projection.ProjectionTrial:
+    return survey.learn(_spectrum).trial(survey.data, survey.members)
+
+
+class ProjectionStrategy(Strategy):
+    name = "projection"
+
+    def serves(self, data: Rows, metric: Metric) -> bool:
+        return (
+            metric.geometry.has_dot_products
+            and isinstance(data, np.ndarray)
+            and projection.STRIP < data.shape[1] <= codes.WIDEST
+        )
+
+    def cost(self, survey: Survey, load: Workload, rival: float) -> Estimate | None:
+        if rival < math.inf:
+            looking = 0.02 + survey.width * 1e-4  # seconds, for the spectrum and the trial
+            if (
+                survey.width < _NARROWEST_PROJECTION
+                or rival < 5 * looking
+                or survey.learn(_is_flat)
+            ):
+                return None
+        trial = survey.learn(_trial)
+
+        def estimate(components: int) -> Estimate:
+            share = trial.survivors(components, load.k / survey.count)
+            survivors = share * survey.count * (2 if load.batch > 8 else 6)  # as found on real data
+            products = survey.width * (components + projection.STRIP)
+            building = _encoding(survey, survey.width) | {
+                "projection: product": survey.count * products
+            }
+            searching = _sweeping(
+                survey, components + projection.REMAINDER_COLUMNS, load, survivors
+            )
+            return Estimate(building, searching | {"projection: product": products}, components)
+
+        return min(map(estimate, trial.bounds), key=lambda each: each.plan(self.name).total(load))
+
+    def footprint(self, survey: Survey, plan: Plan) -> float:
+        return survey.count * (plan.components + 8 + _TERM_BYTES + 8)  # with order and boxes
+
+    def build(self, survey: Survey, members: Members, plan: Plan, threads: int) -> Screen:
+        spectrum = survey.learn(_spectrum)
+        leading, order, rounding = spectrum.leading(), regions.RowOrder(members), 0.0
+        if leading is not None and leading.rounding <= regions.LARGEST_ROUNDING:
+            order = regions.RegionOrder(leading, survey.data, members, threads)
+            rounding = leading.rounding
+        coder = coders.ProjectedCoder(spectrum.projection(plan.components), rounding)
+        return Screen(survey.data, coder, order, threads)

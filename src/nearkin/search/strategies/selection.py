@@ -1,0 +1,80 @@
+"""Some of a segment's rows, what has been learnt about them, and what has been built over them.
+
+Structures are built when a search first finds them worth it. Two threads may build the same one at
+once; that wastes a little time, where a lock would stall every search behind a build.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.search.inputs import Rows
+from nearkin.search.metrics import Metric
+from nearkin.search.strategies import duplicates, guessing, planner
+from nearkin.search.strategies.coordinates import sample_of
+from nearkin.search.strategies.request import Members, SearchRequest
+from nearkin.search.strategies.strategy import Plan, Structure, Survey, Workload
+
+
+class Built(NamedTuple):
+    structure: Structure
+    next_copy: NDArray[np.int32] | None
+
+    def search(self, request: SearchRequest) -> None:
+        if self.next_copy is not None:
+            rules = request.rules._replace(next_copy=self.next_copy)
+            request = dataclasses.replace(request, rules=rules)
+        self.structure.search(request)
+
+
+class Selection:
+    def __init__(self, data: Rows, members: Members, metric: Metric) -> None:
+        self._survey = Survey(data, members, metric)
+        self._built: dict[str, Built] = {}
+        self._last: tuple[object, Plan] | None = None
+        self._sample: Selection | None = None
+
+    def plan(self, load: Workload, strategy: str) -> Plan:
+        built = tuple(self._built)
+        key = load.k, load.queries.bit_length(), load.batch.bit_length(), built
+        last = self._last
+        if last is None or last[0] != key:
+            last = self._last = key, planner.choose(self._survey, load, built, strategy)
+        return last[1]
+
+    def footprint(self, plan: Plan) -> float:
+        return planner.STRATEGIES[plan.strategy].footprint(self._survey, plan)
+
+    def drop(self, strategy: str) -> None:
+        self._built.pop(strategy, None)
+        self._sample = None
+
+    def search(self, plan: Plan, request: SearchRequest) -> None:
+        survey, strategy = self._survey, planner.STRATEGIES[plan.strategy]
+        if not strategy.filters:
+            strategy.build(survey, survey.members, plan, request.threads).search(request)
+            return
+        built = self._built.get(plan.strategy)
+        if built is None:
+            members, next_copy = survey.members, None
+            if duplicates.are_common(survey.data, members):
+                members, next_copy = duplicates.chain(survey.data, members, request.threads)
+            built = Built(strategy.build(survey, members, plan, request.threads), next_copy)
+            self._built[plan.strategy] = built
+        if strategy.meets_rows_in_any_order and guessing.pays(request, survey.count):
+            guessing.search(request, self._search_sample, built.search)
+        else:
+            built.search(request)
+
+    def _search_sample(self, request: SearchRequest) -> None:
+        survey, sample, count = self._survey, self._sample, request.queries.shape[0]
+        if sample is None:
+            members = sample_of(survey.members, survey.count // guessing.STRIDE)
+            sample = self._sample = Selection(survey.data, members, survey.metric)
+        load = Workload(request.k, max(count, request.expected), count)
+        plan = sample.plan(load, "auto")
+        for other in sample._built.keys() - {plan.strategy}:
+            sample.drop(other)
+        sample.search(plan, request)

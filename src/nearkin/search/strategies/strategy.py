@@ -1,0 +1,84 @@
+"""What every strategy provides, and what it is given to go by."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from nearkin.search.inputs import Rows
+from nearkin.search.metrics import Metric
+from nearkin.search.strategies import costs
+from nearkin.search.strategies.costs import Work
+from nearkin.search.strategies.request import Members, SearchRequest
+
+Finding = TypeVar("Finding")
+
+
+class Workload(NamedTuple):
+    k: float
+    queries: int  # all that a structure is expected to answer
+    batch: int  # how many of them come at once
+
+
+class Plan(NamedTuple):
+    """A strategy, with the core-seconds that it is expected to take."""
+
+    strategy: str
+    build_seconds: float
+    query_seconds: float
+    components: int = 0  # what a projection keeps
+
+    def total(self, load: Workload) -> float:
+        return self.build_seconds + load.queries * self.query_seconds
+
+
+class Estimate(NamedTuple):
+    """The work of building a structure, and of one query."""
+
+    building: Work
+    searching: Work
+    components: int = 0
+
+    def plan(self, strategy: str) -> Plan:
+        seconds = costs.seconds(self.building), costs.seconds(self.searching)
+        return Plan(strategy, *seconds, self.components)
+
+
+class Survey:
+    """Some rows, and what strategies have learnt from samples of them."""
+
+    def __init__(self, data: Rows, members: Members, metric: Metric) -> None:
+        self.data, self.members, self.metric = data, members, metric
+        self.count, self.width = len(members), data.shape[1]
+        self._learnt: dict[Callable[[Survey], Any], Any] = {}
+
+    def learn(self, study: Callable[["Survey"], Finding]) -> Finding:
+        """`study(self)`, remembered. It takes no lock, which a forked child could inherit held."""
+        if study not in self._learnt:
+            self._learnt[study] = study(self)
+        return self._learnt[study]
+
+
+class Structure(Protocol):
+    """What a strategy builds over some rows."""
+
+    def search(self, request: SearchRequest) -> object: ...
+
+
+class Strategy:
+    name: str
+    filters = True  # whether it builds a filter, which repeated rows would defeat
+    meets_rows_in_any_order = True  # and so gains from a guessed radius
+
+    def serves(self, data: Rows, metric: Metric) -> bool:
+        raise NotImplementedError
+
+    def cost(self, survey: Survey, load: Workload, rival: float) -> Estimate | None:
+        """None if it is unlikely to beat `rival` seconds by enough to pay for finding out."""
+        raise NotImplementedError
+
+    def footprint(self, survey: Survey, plan: Plan) -> float:
+        """About how many bytes the structure would keep."""
+        return 0
+
+    def build(self, survey: Survey, members: Members, plan: Plan, threads: int) -> Structure:
+        """A structure over `members`: the survey's, less any copies."""
+        raise NotImplementedError

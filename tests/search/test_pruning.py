@@ -1,0 +1,91 @@
+"""What the counters show: filters rule most rows out, or step aside where they cannot."""
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from searches import KINDS, assert_exact, awkward, index_for
+
+import nearkin
+from nearkin.search.metrics import Metric
+from nearkin.search.strategies import coordinates
+from nearkin.search.strategies.screen import coders, projection, regions, tiles
+
+
+@pytest.mark.parametrize("queries", [1, 7])
+def test_the_scan_measures_every_row(queries):
+    X, new = awkward("gaussian", 0, 300, queries, 5)
+    index = nearkin.Index(X)
+    index.search(new, 3)
+    assert index.counters == (0, 0, 300 * queries, 0)
+
+
+@pytest.mark.parametrize(
+    ("way", "kind", "width", "compared"),
+    [
+        ("screen", "gaussian", 64, 1),
+        ("inverted", "mostly zero", 200, 1),
+        ("projection", "low rank", 64, 0.3),
+        ("tree", "gaussian", 3, 0.03),
+    ],
+)
+def test_few_rows_are_measured(way, kind, width, compared):
+    X, new = awkward(kind, 0, 20_000, 80, width, np.float32)
+    index = index_for(way, X)
+    index.search(new, 10)
+    counters = index.counters
+    assert 0 < counters.compared <= compared * 80 * len(X)
+    assert 80 * 10 <= counters.measured <= counters.listed < 80 * len(X) / 30
+    assert counters.measured < 80 * 60
+
+
+@pytest.mark.parametrize("way", ["screen", "projection"])
+def test_far_apart_tight_clusters_fall_back_to_scanning(way):
+    X, new = awkward("clusters", 0, 12_000, 9, 24)
+    index = index_for(way, X, n_jobs=1)
+    assert_exact(index.search(new, 3), X, new)
+    assert index.counters.abandoned > 0
+    assert index.counters.compared < 9 * len(X)
+
+
+@pytest.mark.parametrize(("way", "width"), [("tree", 3), ("screen", 24), ("projection", 24)])
+@pytest.mark.parametrize("rule", ["groups", "where"])
+def test_a_querys_own_site_is_not_gone_through(way, width, rule):
+    random = np.random.default_rng(0)
+    sites = random.integers(4, size=20_000)
+    X = random.normal(size=(20_000, width)) + 8 * np.eye(4, width)[sites]
+    own, index = np.flatnonzero(sites == 1)[:2000], index_for(way, X)
+    found = index.search_self(5, rows=own, **{rule: sites if rule == "groups" else sites != 1})
+    some = nearkin.Neighbors(found.distances[::100], found.rows[::100])
+    assert_exact(some, X, X[own[::100]], allowed=sites != 1)
+    assert index.counters.listed < len(own) * (
+        2000 if way == "projection" else 500
+    )  # of the 5,000 at a site
+
+
+@settings(max_examples=40)
+@given(
+    st.sampled_from(list(KINDS)),
+    st.integers(0, 2**32),
+    st.sampled_from([17, 40, 300]),
+    st.sampled_from(["euclidean", "cosine"]),
+)
+def test_no_row_is_nearer_than_its_box(kind, seed, width, metric):
+    X, new = awkward(kind, seed, 700, 5, width, np.float32)
+    members = np.arange(len(X), dtype=np.int32)
+    space = coordinates.centred(X, members, Metric(metric))
+    spectrum = projection.Spectrum.of(X, members, space)
+    leading = spectrum._onto(spectrum._basis[:, : projection.STRIP])
+    order = regions.RegionOrder(leading, X, members, 1)
+    coder = coders.ProjectedCoder(spectrum.projection(16), leading.rounding)
+    tile = tiles.TILES[0]
+    radii = coder.encode_queries(new, tile).terms[0, tiles.RADIUS, :5]
+    distances = oracle.distances(X[order.members], new, metric)
+    reaches = (np.sqrt(2 * distances) if metric == "cosine" else distances) * space.units.factor
+
+    lows, highs = order.boxes.transpose(2, 0, 3, 1).reshape(2, -1, 15).astype(float)
+    leads = order.regions(new).leads[:, None, :15]
+    gaps = np.linalg.norm(np.maximum(np.maximum(lows - leads, leads - highs), 0), axis=2)
+    assert sorted(order.members) == members.tolist()
+    assert (gaps[:, members // tiles.RUN] <= (reaches + radii[:, None]) * 1.0005).all()
