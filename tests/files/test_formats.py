@@ -94,8 +94,9 @@ def test_a_sheet_without_names_counts_columns_from_the_table(sheet):
     assert (found.frame.columns, len(found)) == (["column 1", "column 2"], 4)
 
 
-def test_notes_beside_a_sheet_add_neither_rows_nor_columns(sheet):
-    rows = [*ROWS, [], [None, None, None, "ask Ann"]]
+@pytest.mark.parametrize("gap", [1, 300])
+def test_notes_beside_a_sheet_add_neither_rows_nor_columns(sheet, gap):
+    rows = [*ROWS, *[[]] * gap, [None, None, None, "ask Ann"]]
     assert files.read(sheet(rows)).frame.shape == (4, 2)
 
 

@@ -72,6 +72,8 @@ def test_a_file_without_a_header_keeps_every_row(read, text):
         "400,410,425,oil / 0.11,0.2,0.1,a / 0.12,0.1,0.3,b / 0.3,0.2,0.25,a / 0.2,0.3,0.1,b",
         "word,kind / cat,noun / run,verb / word,noun / dog,noun / sit,verb",
         "name,town / ann,Oslo / bo,Rome",
+        "0,1,2,3 / 1,2,2,3 / 2,1,3,1",
+        "id,1,2,3,kind / a,5,4,4,x / b,3,5,1,y",
         "a,b",
     ],
 )
@@ -81,7 +83,13 @@ def test_names_are_known_even_where_they_are_numbers(read, text):
 
 
 @pytest.mark.parametrize(
-    "text", [f"trace,2.0,ash / {BODY}", "0,1 / 0.5,0.25 / 0.75,1.5", f"rain,hot,play / {WORDS}"]
+    "text",
+    [
+        f"trace,2.0,ash / {BODY}",
+        "hello there, / see you,ham / win now,spam / call me,ham / free cash,spam / on my way,ham",
+        "0,1 / 0.5,0.25 / 0.75,1.5",
+        f"rain,hot,play / {WORDS}",
+    ],
 )
 def test_a_first_row_that_could_be_either_is_asked_about(read, text):
     with pytest.raises(files.FileError, match=r"row 1: .* give header=True or header=False"):
@@ -99,6 +107,8 @@ AROUND = {
     "row commented out": TABLE.replace("oak / 6.5", "oak / #9.9,9.9,oak / 6.5"),
     "comment as wide as the table": f"# by ann, bo, cy / {TABLE}",
     "details": f"Site,North / Year,2024 / Rows,5 / {TABLE}",
+    "title with commas": f"Trees, by Ann, Bo, Cy / {TABLE}",
+    "names of groups": f"tree,tree,label / {TABLE}",
     "group names": f",measured, / {TABLE}",
     "files joined": TABLE.replace("oak / 6.5", "oak / size,mass,kind / 6.5"),
     "units": TABLE.replace("kind", "kind / cm,kg/m2,"),
@@ -137,6 +147,8 @@ def test_text_round_the_table_is_left_out_and_never_written_over(read, text, sep
         "text,kind / win a prize,spam / see you soon,ham / Note: call me, / # 1 fan of yours,",
         "part,mass,kind / nut,1,a / # 5 wrench,2,b / bolt,3,a",
         "name,age,kind / Ann Lee,3,a / Bo Kim,4,b / Cy van der Berg,,",
+        "id,x,kind / p,1,a / Note:7,2, / q,3,b / Source: x,4,",
+        ",kind / 0,a / 1,b / 2,a",
         "town,kind / Oslo,a / Rome,b / Rio de Janeiro,",
     ],
 )
@@ -149,6 +161,14 @@ def test_data_is_never_taken_for_decoration(read, text):
 def test_titles_above_a_table_without_names(read):
     assert read(f"Trees /  / {BODY}").frame.rows() == rows_of(BODY)
     assert read(f"# Trees of the north / {BODY}").frame.rows() == rows_of(BODY)
+
+
+def test_a_comment_of_one_word(read):
+    assert len(read("name,x,kind / a,1,ash / #checked / b,2,oak")) == 2
+
+
+def test_empty_lines_in_one_column_are_no_title(read):
+    assert read("word /  / ash /  / oak").frame["word"].to_list() == ["ash", "oak"]
 
 
 def test_details_as_wide_as_the_table(read):
@@ -183,6 +203,8 @@ def test_a_long_row_is_an_error_that_names_it(read, text, row):
     [
         TABLE.replace(",", " "),
         "  " + TABLE.replace(",", "   ").replace(" / ", "  /   "),
+        "Trees / " + TABLE.replace(",", " "),
+        "Trees of the north / " + TABLE.replace(",", " "),
         "# " + TABLE.replace(",", " "),
         TABLE.replace(",", " ").replace("ash", '"ash"'),
         TABLE.replace(",", "\t").replace("1.4\t", "1.4\t\t"),

@@ -121,7 +121,7 @@ def test_encoding_can_be_given(saved):
 
 
 def test_unnamed_repeated_and_pattern_like_names(saved):
-    table = files.read(saved(",x,x,*,^y$,\n0,1,2,3,4,\n\n1,5,6,7,NA,\n"))
+    table = files.read(saved(",x,x,*,^y$,\n0,1,2,3,?,\n\n1,5,6,7,NA,\n"))
     assert table.frame.columns == ["column 1", "x", "x (3)", "*", "^y$"]
     typed = type_columns(table, dict.fromkeys(table.frame.columns))
     assert [values[1] for _, values in typed.values()] == [1, 5, 6, 7, None]

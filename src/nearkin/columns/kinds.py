@@ -78,7 +78,7 @@ def _all_missing(table: Table, column: str, like: ColumnType | None) -> Typed:
         "boolean": pl.Boolean,
         "list": pl.Array(pl.Float64, like.width or 1),
     }
-    return like, pl.Series(column, dtype=dtypes.get(like.kind, pl.Float64)).clear(len(table))
+    return like, pl.Series(dtype=dtypes.get(like.kind, pl.Float64)).clear(len(table))
 
 
 def _finite(table: Table, column: str, values: pl.Series) -> pl.Series:

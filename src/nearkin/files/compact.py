@@ -1,7 +1,8 @@
 """Holding a large delimited file's numbers as numbers.
 
-As text a cell takes 16 bytes or more, and typing adds 8. So a column of plain numbers is converted
-block by block, and its text is read from the file again when the table is written.
+As text a cell takes 16 bytes or more, and typing adds 8. So the columns that are plain numbers in
+the first block are parsed as numbers from then on, and their text is read from the file again when
+the table is written.
 """
 
 import warnings
@@ -12,101 +13,121 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.files.cells import EXACT_INTEGERS, MISSING, by_position
+from nearkin.files.cells import EXACT_INTEGERS, MISSING, by_position, unnamed
 from nearkin.files.delimited import read_delimited
 from nearkin.files.errors import FileError
 from nearkin.files.numerals import file_mark
-from nearkin.files.portion import Portion
+from nearkin.files.portion import Mask, Portion
 from nearkin.files.source import Source, stamp
 from nearkin.files.table import Table, joined
 
-SMALLEST_BYTES = 16 << 20
+SMALLEST_BYTES = 16 << 20  # below this, the text is too small to matter
+# A block takes some 15 times its size while it is handled. Set with benchmarks/files.py.
+_READING_BLOCKS, _WRITING_BLOCKS = 32, 100
 
 
-def _numbers(text: pl.DataFrame, whole: set[str]) -> dict[str, pl.Series]:
-    """The columns in which every cell is missing, or is a number that is no code such as 007."""
-    types: dict[Any, Any] = {n: pl.Int32 if n in whole else pl.Float64 for n in text.columns}
-    found = {}
-    for cells, values in zip(text, text.cast(types, strict=False), strict=True):
+def _castable(grid: pl.DataFrame, dtype: Any) -> tuple[dict[str, pl.Series], bool]:
+    """The columns in which every cell is such a number or missing, and whether any says `NA`."""
+    found, has_words = {}, False
+    for cells, values in zip(grid, grid.cast(dtype, strict=False), strict=True):
         if values.null_count() > cells.null_count():
-            others = cells.filter(values.is_null()).drop_nulls().str.to_lowercase()
-            if not others.is_in(MISSING).all():
-                values = cells.cast(pl.Float64, strict=False)
-                if values.null_count() > cells.null_count() + others.is_in(MISSING).sum():
-                    continue
-        if values.dtype == pl.Float64:
-            if not (np.abs(values.to_numpy()) >= EXACT_INTEGERS).any():
-                found[cells.name] = values
-        elif not cells.str.contains(r"^(?:\+|0.)").any():
-            found[cells.name] = values.shrink_dtype()
-    return found
+            others = cells.filter(values.is_null()).drop_nulls()
+            if (
+                others[0].lower() not in MISSING
+                or not others.str.to_lowercase().is_in(MISSING).all()
+            ):
+                continue
+            has_words = True
+        found[cells.name] = values
+    return found, has_words
+
+
+def _as_numbers(table: Table, names: list[str], has_points: bool) -> tuple[dict[str, Any], bool]:
+    """Those of some columns of text that are plain numbers, and whether Polars can parse them."""
+    grid = by_position(pl.DataFrame([table.frame.get_column(name) for name in names]))
+    floats, has_words = _castable(grid, pl.Float64)
+    whole = _castable(grid.select(_castable(grid.head(4), pl.Int32)[0].keys() & floats), pl.Int32)[
+        0
+    ]
+    found = {names[int(place)]: values for place, values in floats.items() if has_points}
+    if whole:
+        text, integers = grid.select(list(whole)), pl.DataFrame(whole)
+        are_codes = text.head(1000).select(pl.all().str.contains(r"^(?:\+|0.)").any()).row(0)
+        are_small = integers.select(pl.all().is_between(-(2**14), 2**14).all()).row(0)
+        for values, is_code, is_small in zip(integers, are_codes, are_small, strict=True):
+            found[names[int(values.name)]] = values.cast(pl.Int16) if is_small else values
+            if is_code:  # such as 007
+                del found[names[int(values.name)]]
+    return found, not has_words
+
+
+def _with_columns(table: Table, columns: dict[str, pl.Series]) -> Table:
+    return replace(table, frame=pl.DataFrame(table.frame.to_dict() | columns))
 
 
 def _again(source: Source) -> Iterator[Table]:
     if source.provenance.piped is None and stamp(source.provenance.path) != source.provenance.stamp:
         raise FileError(f"{source.name} has changed since it was read: run this again")
-    batches = read_delimited(source)
+    batches = read_delimited(source, blocks=_WRITING_BLOCKS)
     with warnings.catch_warnings(action="ignore"):  # its notes were given the first time
         first = next(batches)
     yield first
     yield from batches
 
 
+def _is_rounded(values: pl.Series) -> bool:
+    """Long ids, and infinity, are left as text."""
+    return values.dtype == pl.Float64 and bool((np.abs(values.to_numpy()) >= EXACT_INTEGERS).any())
+
+
 def read_compact(source: Source) -> Table:
     batches: list[Table] = []
-    for batch in read_delimited(source):
-        grid = by_position(batch.frame)
+    converted: set[str] = set()
+    types: dict[str, Any] = {}
+    for batch in read_delimited(source, types, blocks=_READING_BLOCKS):
         if not batches:
-            names = batch.frame.columns
+            kept = batch.frame.columns
             # Elsewhere 1.234 may be thousands, which is for typing to settle.
             is_comma = batch.dialect is not None and batch.dialect.separator == ","
-            mark = source.options.decimal or ("." if is_comma else file_mark(batch))
-            whole = {
-                c.name
-                for c in grid.head(100).cast(pl.Int32, strict=False)
-                if c.count() == grid[c.name].head(100).count()
-            }
-            kept = grid.columns if mark == "." else sorted(whole)
-            converted: set[str] = set()
-        numbers = _numbers(grid.select(kept), whole)
-        if mark != ".":
-            numbers = {
-                name: values for name, values in numbers.items() if values.dtype.is_integer()
-            }
-        kept = list(numbers)
-        converted |= numbers.keys()
-        frame = pl.DataFrame({names[int(c.name)]: numbers.get(c.name, c) for c in grid})
-        batches.append(replace(batch, frame=frame))
-    if lapsed := [names[int(place)] for place in converted.difference(kept)]:
-        for number, text in enumerate(_again(source)):
-            columns = batches[number].frame.to_dict() | {n: text.frame[n] for n in lapsed}
-            batches[number] = replace(text, frame=pl.DataFrame(columns))
-    source.provenance.respell = lambda portion: _respelt(portion, source)
-    return joined(batches)
+            has_points = (source.options.decimal or ("." if is_comma else file_mark(batch))) == "."
+        if kept and batch.frame.get_column(kept[0]).dtype == pl.String:
+            numbers, is_plain = _as_numbers(batch, kept, has_points)
+            batch, kept = _with_columns(batch, numbers), list(numbers)
+            converted |= numbers.keys()
+            types.clear()
+            types.update({name: values.dtype for name, values in numbers.items() if is_plain})
+        batches.append(batch)
+    table = joined(batches)
+    rounded = {cells.name for cells in table.frame if _is_rounded(cells)}
+    if lapsed := converted.difference(kept) | rounded:
+        parts = [{name: text.frame.get_column(name) for name in lapsed} for text in _again(source)]
+        table = _with_columns(table, {n: pl.concat([part[n] for part in parts]) for n in lapsed})
+    if converted - lapsed:
+        source.provenance.respell = lambda portion: _respelt(portion, source)
+    return table
 
 
 def _respelt(portion: Portion, source: Source) -> Iterator[Portion]:
     """The rows in batches, with the file's own text in each cell that was left as it was."""
     assert portion.like is not None
-    rows = portion.like.rows
+    rows, own = portion.like.rows, set(portion.like.frame.columns)
+    changed: dict[str, Mask] = {}
+    for name in own.intersection(portion.frame.columns):
+        if not (untouched := portion.untouched(name)).all():
+            changed[name] = ~untouched
+    others = {c.name: unnamed(c) for c in portion.frame if c.name in changed or c.name not in own}
     for text in _again(source):
-        if not len(text):
-            continue
-        first, last = np.searchsorted(rows, [text.rows[0], text.rows[-1] + 1])
-        part = portion.take(slice(first, last))
-        assert part.like is not None
-        if len(part.like) < len(text):
-            text = text.take(np.searchsorted(text.rows, part.like.rows))
-        columns = part.frame.to_dict()
-        for cells in text.frame:
-            if cells.name in columns:
-                columns[cells.name] = _merged(part, cells)
-        yield Portion(pl.DataFrame(columns), part.filled, None)
-
-
-def _merged(part: Portion, saved: pl.Series) -> pl.Series:
-    untouched = part.untouched(saved.name)
-    if untouched.all():
-        return saved
-    now = part.frame.get_column(saved.name).alias("cell").cast(pl.String)
-    return saved.alias("cell").zip_with(pl.Series(untouched), now)
+        part = slice(
+            *np.searchsorted(rows, [text.rows[0], text.rows[-1] + 1]) if len(text) else [0]
+        )
+        if len(rows[part]) < len(text):
+            text = text.take(np.searchsorted(text.rows, rows[part]))
+        columns = text.frame.to_dict()
+        for name, cells in others.items():
+            cells = cells[part]
+            if name in changed:
+                is_new = pl.Series(changed[name][part])
+                cells = cells.cast(pl.String).zip_with(is_new, unnamed(columns[name]))
+            columns[name] = cells
+        frame = pl.DataFrame({name: columns[name] for name in portion.frame.columns})
+        yield Portion(frame, {name: mask[part] for name, mask in portion.filled.items()}, None)

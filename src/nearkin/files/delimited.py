@@ -9,9 +9,10 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,6 +26,7 @@ from nearkin.files.table import Dialect, Table
 from nearkin.messages import option, quote
 
 BLOCK_CHARACTERS = 1 << 23
+Types = Mapping[str, Any]
 _SEPARATORS = "\t;|,"  # the first that fits, since commas may be decimal marks
 
 
@@ -34,7 +36,15 @@ def _separator(head: str, extension: str) -> str:
     lines = [line for line in lines if line.strip() and not line.startswith("# ")][:30]
     marks = _SEPARATORS
     marked = sum(bool(re.search(r"[;|,]", line)) for line in lines)
-    if 2 * marked < len(lines) and " " in lines[0].strip() and "\t" not in "".join(lines[-3:]):
+    # One column of sentences has spaces too, but neither in its name nor round numbers.
+    if (
+        2 * marked < len(lines)
+        and "\t" not in "".join(lines[-3:])
+        and (
+            " " in lines[0].strip()
+            or sum(bool(re.search(r"\d +-?\d", s)) for s in lines) > len(lines) / 2
+        )
+    ):
         lines, marks = [" ".join(line.split()) for line in lines], " "
     sniffer = csv.Sniffer()
     sniffer.preferred = list(marks)
@@ -154,17 +164,26 @@ def _standardise(
     return text.getvalue()
 
 
-def _parse(block: str, separator: str, names: list[str]) -> pl.DataFrame:
+def _parse(block: str, separator: str, names: list[str], types: Types) -> pl.DataFrame:
     # A header of our own also keeps Polars from taking the first cell for a compression signature.
     header = separator.join(f'"{number}"' for number in range(len(names)))
     frame = pl.read_csv(
-        f"{header}\n{block}".encode(), separator=separator, infer_schema=False, null_values=""
+        f"{header}\n{block}".encode(),
+        separator=separator,
+        schema={str(number): types.get(name, pl.String) for number, name in enumerate(names)},
+        null_values="",
     )
     frame.columns = names
     return frame
 
 
-def read_delimited(source: Source) -> Iterator[Table]:
+def read_delimited(
+    source: Source, types: Types | None = None, *, blocks: int = 0
+) -> Iterator[Table]:
+    """A block in which they fit has the columns in `types`, as it then stands, parsed as those.
+
+    `blocks` asks for at least so many, as long as each has rows enough to repay its columns.
+    """
     name, size = source.name, source.path.stat().st_size
     with decoding.text_of(source) as stream:
         rest = decoding.lines_of(stream, name)
@@ -186,27 +205,31 @@ def read_delimited(source: Source) -> Iterator[Table]:
         layout = find_layout(head, source)
         names, skipped = list(layout.header), layout.skipped
 
+        step = BLOCK_CHARACTERS
+        if blocks:
+            step = min(max(size // blocks, 1000 * len(names)), step)
+
         def parse(block: str, first_row: int) -> pl.DataFrame:
             if _is_standard(block, dialect):
-                with suppress(pl.exceptions.PolarsError):  # a long row, which is named below
-                    return _parse(block, separator, names)
+                for wanted in [types, {}] if types else [{}]:
+                    with suppress(pl.exceptions.PolarsError):  # a word, or a long row to name
+                        return _parse(block, separator, names, wanted)
             records = _records(block, rest, dialect, name, first_row)
-            return _parse(
-                _standardise(records, separator, layout, name, first_row), separator, names
-            )
+            block = _standardise(records, separator, layout, name, first_row)
+            return _parse(block, separator, names, {})
 
         body = _standardise(head[skipped:], separator, layout, name, skipped + 1)
-        frame = _parse(body, separator, names)
-        if block := "".join(unread) + next_block(BLOCK_CHARACTERS):
+        frame = _parse(body, separator, names, {})
+        if block := "".join(unread) + next_block(step):
             frame = pl.concat([frame, parse(block, len(head) + 1)])
         table = Table(frame, np.arange(frame.height) + skipped + 1, name, layout.header, dialect)
-        unused = trimming.unused_columns(table, layout)
+        unused = trimming.unused_columns(table, layout, source)
         while True:
             for column in unused:
                 cells = table.frame.get_column(column)
                 if column not in layout.beside and (bad := trimming.is_filled(cells)).any():
                     table.refuse(column, bad, "is in a column without a name: name the column")
-            block = next_block(BLOCK_CHARACTERS)
+            block = next_block(step)
             progress = min(stream.buffer.tell() / size, 0.999) if block else 1
             yield trimming.trimmed(replace(table, progress=progress), layout, source, unused)
             if not block:

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from nearkin.files.cells import flattened, unnamed
+from nearkin.files.cells import by_position, flattened
 from nearkin.files.errors import FileError
 from nearkin.files.numerals import file_mark
 from nearkin.files.portion import Portion, Write
@@ -39,11 +39,10 @@ def _writer(
     was_delimited = like is not None and like.dialect is not None
     is_first = True
 
-    def spell(columns: list[pl.Series]) -> str:
-        frame = pl.DataFrame({str(number): cells for number, cells in enumerate(columns)})
-        text = frame.select(pl.col(pl.String))
-        breaks = pl.any_horizontal(pl.all().str.contains(r"[\t\r\n]").any())
-        is_bare = dialect.has_bare_quotes and not (text.width and text.select(breaks).item())
+    def spell(frame: pl.DataFrame) -> str:
+        is_bare = dialect.has_bare_quotes and not any(
+            cells.dtype == pl.String and cells.str.contains(r"[\t\r\n]").any() for cells in frame
+        )
         return frame.write_csv(
             include_header=False,
             separator=dialect.separator,
@@ -72,12 +71,17 @@ def _writer(
                 [header.get(n, n) or None for n in portion.frame.columns], dtype=pl.String
             )
             names = names if was_delimited else _kept_as_text(names, _CALL)
-            top = spell([names[number : number + 1] for number in range(len(names))])
+            top = spell(names.to_frame().transpose())
             emit("\ufeff" * dialect.byte_order_mark + top)
             is_first = False
         for part in portion.slices():
-            columns = [prepare(c.name, unnamed(c), part.filled.get(c.name)) for c in part.frame]
-            emit(spell(columns))
+            grid = by_position(part.frame)
+            for at, (name, dtype) in enumerate(part.frame.schema.items()):
+                filled = part.filled.get(name)
+                if not (was_delimited and name in own and dtype == pl.String and filled is None):
+                    cells = prepare(name, grid.to_series(at), filled)
+                    grid.replace_column(at, cells.alias(str(at)))
+            emit(spell(grid))
 
     return write
 

@@ -5,12 +5,14 @@ that a column of categories never repeats. A number above numbers is data, and s
 comes again. Names may be numbers too (years, wavelengths, 0 1 2), but then they run in order.
 """
 
+import re
 from contextlib import suppress
 from itertools import pairwise
 
 from nearkin.files.shapes import Cells, Sample, is_value, shape
 
 _YEARS = range(1800, 2101)
+_USUAL_NAME = re.compile(r"(?i)id|name|label|class|target|kind|type|category|species|group|sample")
 
 
 def _floats(cells: list[str]) -> list[float]:
@@ -70,6 +72,9 @@ def is_header(row: Cells, below: Sample) -> bool | None:
     """True for names and False for data. None if it could be either."""
     if not below.rows:
         return not any(map(is_value, row.values()))
+    counting = [str(number) for number in range(len(row))]
+    if len(row) > 3 and list(row.values()) == counting and row not in below.rows:
+        return True  # as pandas names columns
     names = unseen = repeated = echoes = 0
     numbers: Cells = {}
     for at, cell in row.items():
@@ -86,6 +91,7 @@ def is_header(row: Cells, below: Sample) -> bool | None:
             unseen += cell not in column.counts
         else:
             echoes += cell in column.counts
+            unseen += cell not in column.counts and bool(_USUAL_NAME.fullmatch(cell))
     if 0 not in row and below[0].cells[:2] == ["0", "1"]:
         unseen += 1  # pandas leaves its index unnamed
 
@@ -94,7 +100,8 @@ def is_header(row: Cells, below: Sample) -> bool | None:
             return False
         if repeated >= max(names + unseen, 1 + bool(names)):
             return None
-        return None if not names + unseen and 2 * echoes > len(row) else True
+        lacks_label = below[max(row) + 1].has_categories
+        return None if not names + unseen and (2 * echoes > len(row) or lacks_label) else True
     if repeated:
         return None if names else False
     are_names = _numbers_are_names(numbers, below, bool(names or unseen))

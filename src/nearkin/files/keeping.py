@@ -42,7 +42,8 @@ def replaces(target: Target, table: Table) -> bool:
 def refuse_loss(target: PathLike, lost: Iterable[str]) -> NoReturn:
     path = Path(target)
     stem, dot, ending = path.name.partition(".")
-    ending = dot + ending if extension_of(path) in WRITTEN else ".csv"
+    other = ".xlsx" if extension_of(path) in (".xls", ".xlsm", ".xlsb", ".ods") else ".csv"
+    ending = dot + ending if extension_of(path) in WRITTEN else other
     listed = list(dict.fromkeys(lost))
     things = ", ".join(listed[:4]) + " and more" * (len(listed) > 4)
     raise FileError(

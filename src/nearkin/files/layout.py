@@ -52,11 +52,19 @@ def _is_comment(row: Cells) -> bool:
     return row.get(0, "").startswith("#") and shape(row[0]) == "word"
 
 
+def _names_every_value(row: Cells, below: Sample) -> bool:
+    is_full = bool(below.rows) and len(row) == max(map(len, below.rows[:10]))
+    words = {cell for cell in row.values() if shape(cell) == "word"}
+    return is_full and len(words) == len(row) and below.has_values and shows_names(row, below)
+
+
 def _is_title(above: list[Cells], row: Cells, below: Sample, after_gap: bool) -> bool:
     """Whether the table starts at `row`, given rows above it."""
     most = max(map(len, above))
     if most >= len(row) + after_gap:
-        return False
+        # A title that has separators in it, or group names, may be as wide as the table.
+        is_odd = all(len(o) != len(row) or len(set(o.values())) < len(o) for o in above)
+        return is_odd and _names_every_value(row, below) and not any(map(below.fits, above))
     widths = sorted(map(len, below.rows)) or [len(row) * (most == 1)]
     reach = widths[3 * len(widths) // 4]
     if most >= reach + after_gap and 2 * reach <= len(row):
@@ -64,8 +72,10 @@ def _is_title(above: list[Cells], row: Cells, below: Sample, after_gap: bool) ->
     if shows_names(row, below):
         wide = (other for other in above if len(other) >= min(3, len(row)))
         return not any(map(below.fits, wide))
-    if most > max(1, len(row) // 2) or any(map(below.fits, above)):
+    if 2 * most > len(row) or any(map(below.fits, above)):
         return False
+    if len(row) == 2 and not (after_gap or (0 in above[-1] and below[0].has_values)):
+        return 0 in above[-1] and is_header(row, below) is True  # or it just lacks a cell
     has_names_above = len(above[-1]) > 1 and not any(map(is_value, above[-1].values()))
     return not has_names_above or after_gap or is_header(row, below) is True
 

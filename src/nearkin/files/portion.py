@@ -36,9 +36,10 @@ class Portion(NamedTuple):
         )
 
     def slices(self) -> Iterator["Portion"]:
-        step = max(_SLICE_CELLS // max(self.frame.width, 1), 64)
-        for first in range(0, max(self.frame.height, 1), step):
-            yield self.take(slice(first, first + step))
+        step = max(_SLICE_CELLS // max(self.frame.width, 1), 512)
+        if self.frame.height <= step:
+            return iter([self])
+        return (self.take(slice(at, at + step)) for at in range(0, self.frame.height, step))
 
 
 Write: TypeAlias = Callable[[Portion], None]

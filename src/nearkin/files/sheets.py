@@ -13,7 +13,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 MAKER, METHOD_SHEET = "nearkin", "Method and score"  # how a workbook of ours is known
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})([0-9]{1,7})"[^>/]*>')
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})([0-9]{1,7})"[^>/]*>')
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 _FORMULA_CELL = re.compile(
     rb' r="([A-Z]+)([0-9]+)"([^>]*)>\s*<(?:\w+:)?f(?:[^>]*/>|[^>]*>[^<]*</[\w:]+>)'
@@ -66,9 +66,10 @@ def _survey_xlsx_sheet(archive: zipfile.ZipFile, member: str, is_stale: bool) ->
     zeros: list[Place] = []
     has_results = False
     for block in _blocks(archive, member):
-        found.cells += block.count(b"v></") + block.count(b"is></")
+        found.cells += block.count(b"c>")
         wide = set(re.findall(rb' r="([A-Z]{2,3})[0-9]+"[^>/]*>', block))
-        end = max(block.rfind(b"v></"), block.rfind(b"is></"))
+        end = block.rfind(b"v></")
+        end = max(end, block.rfind(b"is></", max(end, 0)))
         last = _FILLED_CELL.findall(block, max(end - 65536, 0), end + 1)
         wide.update(letters for letters, _ in last + _FILLED_CELL.findall(block, 0, 65536))
         found.columns = max([found.columns, *map(_column_number, wide)])

@@ -6,6 +6,7 @@ A row is left out only if nothing in it fits its column, or if it is marked as a
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -70,8 +71,8 @@ def is_note(row: Cells, layout: Layout, is_apart: bool = False) -> bool:
         return False
     if column.has_values and text.startswith("#"):
         return True
-    is_full = len(row) == len(layout.header) and not column.has_values
-    if is_marked and ":" in text and not (is_full or column.has_phrases or text.startswith("#")):
+    is_off = is_apart or column.has_values or max(row) >= len(layout.header)
+    if is_marked and ": " in text and is_off and not column.has_phrases:
         return len(layout.header) > 1  # `Source: Lee, 2020` has a number only by chance
     if sample.fits(dict(rest)) or not sample.rows:
         return False
@@ -82,7 +83,9 @@ def is_note(row: Cells, layout: Layout, is_apart: bool = False) -> bool:
     if column.has_phrases and not needs_more:
         return is_marked and is_apart
     if is_marked:
-        return words > 1 and (not rest or sample.has_values or not column.has_phrases)
+        if words == 1:
+            return not rest and (needs_more or column.has_categories)
+        return not rest or sample.has_values or not column.has_phrases
     is_sentence = words > 3 or ": " in text or (is_apart and words > 1)
     return not rest and needs_more and is_sentence and (is_apart or not column.has_phrases)
 
@@ -176,13 +179,21 @@ def without_totals(table: Table, source: Source) -> Table:
     return table
 
 
-def unused_columns(table: Table, layout: Layout) -> list[str]:
+def unused_columns(table: Table, layout: Layout, source: Source) -> list[str]:
     """Notes, and columns with neither a name nor a cell, as a separator at a line's end leaves."""
     empty = [
         name
         for name, text in layout.header.items()
         if not text.strip(PADDING) and not is_filled(table.frame.get_column(name)).any()
     ]
+    parted = set(empty)
+    for at, (before, name) in enumerate(pairwise(layout.header), 1):
+        is_stray = not (layout.header[name] or layout.sample[at].cells or name in parted)
+        if is_stray and before in parted and name not in layout.beside:  # lower than the head
+            parted.add(name)
+            layout.beside.append(name)
+            where = table.where(int(is_filled(table.frame.get_column(name)).arg_true()[0]), name)
+            source.leave_out("the text beside its table", f"{where}: left out, being off the table")
     if not layout.has_names:  # a column's place is its name, so only those at the end can go
         kept = [name for name in layout.header if name not in empty + layout.beside]
         empty = list(layout.header)[list(layout.header).index(kept[-1]) + 1 :] if kept else []
@@ -191,8 +202,7 @@ def unused_columns(table: Table, layout: Layout) -> list[str]:
 
 def trimmed(table: Table, layout: Layout, source: Source, unused: list[str]) -> Table:
     """A batch without its unused columns, empty rows and notes."""
-    columns = {cells.name: cells for cells in table.frame if cells.name not in unused}
     header = table.header if layout.has_names else {}
-    table = replace(table, frame=pl.DataFrame(columns) if unused else table.frame, header=header)
+    table = replace(table, frame=table.frame.drop(unused) if unused else table.frame, header=header)
     table = _without_comments(_without_empty_rows(table), layout, source)
     return _without_footer(table, layout, source) if table.progress == 1 else table

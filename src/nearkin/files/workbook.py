@@ -171,7 +171,7 @@ def read_workbook(source: Source) -> Table:
     typed = {name: _series(values[layout.skipped :]) for name, values in columns.items()}
     frame = pl.DataFrame({name: cells for name, (cells, _) in typed.items()})
     table = Table(frame, np.arange(layout.skipped, height) + 1, source.name, layout.header)
-    table = trimming.trimmed(table, layout, source, trimming.unused_columns(table, layout))
+    table = trimming.trimmed(table, layout, source, trimming.unused_columns(table, layout, source))
     table = trimming.without_totals(table, source)
 
     # Only now can a value be spread sideways, since a note is known by its being alone in its row.

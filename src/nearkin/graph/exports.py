@@ -162,7 +162,8 @@ def _labels(source: _Source) -> pl.Series | None:
 
 def _commonest(labels: pl.Series) -> pl.Series:
     """For each node, the one of its labels that most nodes have, so that its peers are with it."""
-    each = labels.to_frame("label").with_row_index().explode("label", empty_as_null=True)
+    some = labels.zip_with(labels.list.len() > 0, pl.Series([[None]], dtype=labels.dtype))
+    each = some.to_frame("label").with_row_index().explode("label")
     ranked = each.with_columns(uses=pl.len().over("label"))
     best = pl.col("label").sort_by("uses", "label", descending=[True, False]).first()
     return ranked.group_by("index", maintain_order=True).agg(best)["label"].alias("")
