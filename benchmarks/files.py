@@ -8,6 +8,7 @@ SRC is the `src` folder of another version, which is then measured too.
 import argparse
 import contextlib
 import gzip
+import io
 import resource
 import sys
 import tempfile
@@ -116,8 +117,9 @@ def whole_fill(source, path):
     from nearkin.cli import main
 
     def fill(data):
-        with contextlib.redirect_stderr(None), contextlib.redirect_stdout(None):
-            assert not main(["fill", str(data), "--label", "label", "-o", f"{data}.out.csv"])
+        with contextlib.redirect_stderr(said := io.StringIO()):
+            status = main(["fill", str(data), "--label", "label", "-o", f"{data}.out.csv"])
+        assert not status, said.getvalue()
 
     with open(path) as rows:
         (small := path.with_name("few.csv")).write_text("".join(rows.readlines(300_000)))

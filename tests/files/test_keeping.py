@@ -101,7 +101,7 @@ def test_json_numbers_keep_their_spelling(saved):
 
 sheet_values = st.sampled_from(
     [
-        *(None, True, 7, 0.1, "007", "12", "n/a", " a ", "+1"),
+        *(None, True, 7, 2**52, 0.1, "007", "12", "n/a", " a ", "+1"),
         *(datetime(2024, 1, 31), datetime(2024, 1, 31, 13, 5), time(21, 15), timedelta(1, 7200)),
     ]
 )
@@ -122,6 +122,20 @@ def test_cells_of_a_sheet_come_back(tmp_path_factory, cells):
         book.save(folder / name)
     fill(folder / "a.xlsx", folder / "b.xlsx")
     assert values_in(folder / "b.xlsx") == values_in(folder / "wanted.xlsx")
+
+
+def test_times_from_a_sheet_are_spelt_as_it_shows_them(tmp_path):
+    book, wait = openpyxl.Workbook(), timedelta(1, 7200)
+    book.active.append(["wait", "mixed", "clock", "at"])
+    book.active.append([wait, wait, time(21, 15), datetime(2024, 1, 31, 13, 5)])
+    book.active.append([-timedelta(0, 1.5), "n/a"])
+    book.save(tmp_path / "a.xlsx")
+    table = files.read(tmp_path / "a.xlsx")
+    files.write(table.frame, tmp_path / "a.csv", like=table)
+    assert (tmp_path / "a.csv").read_text().splitlines()[1:] == [
+        "26:00:00,26:00:00,21:15:00,2024-01-31 13:05:00",
+        "-0:00:01.500,n/a,,",
+    ]
 
 
 def test_a_sheet_keeps_all_17_digits(tmp_path):

@@ -215,6 +215,10 @@ def test_spaces_between_cells(read, text, name):
     assert [tuple(table.frame.columns), *table.frame.rows()] == rows_of(TABLE)
 
 
+def test_one_row_with_spaces(read):
+    assert read("4.6 1.3").frame.rows() == [("4.6", "1.3")]
+
+
 def test_an_empty_cell_between_single_spaces_keeps_its_place(read):
     table = read("a b c / 1 2 x / 3  y / 5 6 z", "a.txt")
     assert table.frame.row(1) == ("3", None, "y")

@@ -147,7 +147,7 @@ def test_write_gives_everything_back(extension, several):
     graph.query(r"""
         create().node_schema("a.b").node_property(@*, "s").node_property(@*, "^x: int32$", double)
           .node_property(@*, "f", float).node_property(@*, "u", "uint64[]")
-          .node_property(@*, "_from")
+          .node_property(@*, "_from").node_property(@*, "size(cm)")
           .node_property(@*, "t", "string[]").node_property(@*, "b", bool)
           .node_property(@*, "never", int32).node_property(@*, "v", "float[]")
         insert().into(@`a.b`).nodes([

@@ -36,6 +36,16 @@ def to_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=plain)
 
 
+def _on_the_clock(durations: pl.Series) -> pl.Series:
+    """As a spreadsheet shows them: 26:00:00."""
+    assert isinstance(durations.dtype, pl.Duration)
+    nanoseconds = {"ms": 10**6, "us": 10**3, "ns": 1}[durations.dtype.time_unit]
+    ticks, hour = durations.to_physical(), 3600 * 10**9 // nanoseconds
+    rest = (ticks.abs() % hour * nanoseconds).cast(pl.Time).dt.to_string(":%M:%S%.f")
+    text = (ticks.abs() // hour).cast(pl.String) + rest
+    return ("-" + text).zip_with((ticks < 0).fill_null(False), text).alias(durations.name)
+
+
 def flattened(cells: pl.Series) -> pl.Series:
     """Cells that a flat file has no type for, as text: lists and records become JSON."""
     cells = unnamed(cells)
@@ -46,7 +56,7 @@ def flattened(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.Binary:
         return cells.bin.encode("hex")
     if cells.dtype == pl.Duration:
-        return cells.dt.to_string("iso")
+        return _on_the_clock(cells)
     if cells.dtype == pl.Object:
         return flattened(from_values(cells.name, cells.to_list()))
     return cells

@@ -50,7 +50,7 @@ def _separator(head: str, extension: str) -> str:
     sniffer.preferred = list(marks)
     sizes = [size for size in (10, 5, 3, 2) if 3 * size >= len(lines)]
     runs = (lines[at : at + size] for size in sizes for at in range(len(lines) - size + 1))
-    for run in itertools.chain(runs, [lines[:1]] * (marks != " ")):
+    for run in itertools.chain(runs, [lines[:1]] * (marks != " " or len(lines) == 1)):
         with suppress(csv.Error):
             return sniffer.sniff("\n".join(run), marks).delimiter
     return "\t" if extension == ".tsv" else ","  # a single column

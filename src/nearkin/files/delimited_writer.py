@@ -18,7 +18,7 @@ from nearkin.messages import printable, quote
 # What a spreadsheet would try to calculate, and of that what could call a function or a program.
 _FORMULA = r"^\s*(?:=.|[-+@].*[\p{L}\d])"
 _CALL = r"^\s*(?:=.|[-+@].*(?:\p{L}\(|\|))"
-_SIGNED_NUMBER = r"^\s*[-+]\p{Sc}?[\d.,]+(?:[eE][-+]?\d+)? ?[%\p{Sc}]?\s*$"
+_SIGNED_NUMBER = r"^\s*[-+]\p{Sc}?[\d.,]+(?:[eE][-+]?\d+)? ?[%\p{Sc}]?\s*$|^-[\d:.]+$"
 
 
 def _kept_as_text(text: pl.Series, pattern: str, among: Any = None) -> pl.Series:
@@ -55,8 +55,12 @@ def _writer(
         cells = flattened(cells)
         if comma and cells.dtype.is_float():
             return cells.cast(pl.String).str.replace(".", ",", literal=True)
+        if cells.dtype == pl.Time:
+            return cells.dt.to_string("%T%.f")
+        if isinstance(cells.dtype, pl.Datetime):
+            return cells.dt.to_string("%F %T%.f" + "%:z" * bool(cells.dtype.time_zone))
         if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
-            return cells.cast(pl.String) if cells.dtype == pl.Datetime else cells
+            return cells
         text = cells.cast(pl.String)
         if name not in own:
             return _kept_as_text(text, _FORMULA)

@@ -94,7 +94,7 @@ def read_records(source: Source) -> Table:
 
 
 def _objects(columns: list[pl.Series]) -> list[str]:
-    opaque = (pl.Binary, pl.Object)
+    opaque = (pl.Binary, pl.Duration, pl.Object)
     frame = pl.DataFrame({c.name: flattened(c) if c.dtype in opaque else c for c in columns})
     return frame.write_ndjson().split("\n")[:-1]
 

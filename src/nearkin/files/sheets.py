@@ -53,7 +53,7 @@ def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
     """A sheet's XML, cut between rows."""
     left = b""
     with archive.open(member) as stream:
-        while block := stream.read(1 << 22):
+        while block := stream.read(1 << 20):
             whole, end, left = (left + block).rpartition(b"row>")
             if len(left) > 1 << 24:
                 whole, left = whole + end + left, b""
@@ -64,17 +64,18 @@ def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
 def _survey_xlsx_sheet(archive: zipfile.ZipFile, member: str, is_stale: bool) -> Survey:
     found = Survey()
     zeros: list[Place] = []
-    has_results = False
+    has_formulas = has_results = False
     for block in _blocks(archive, member):
         found.cells += block.count(b"c>")
         wide = set(re.findall(rb' r="([A-Z]{2,3})[0-9]+"[^>/]*>', block))
         end = block.rfind(b"v></")
         end = max(end, block.rfind(b"is></", max(end, 0)))
         last = _FILLED_CELL.findall(block, max(end - 65536, 0), end + 1)
-        wide.update(letters for letters, _ in last + _FILLED_CELL.findall(block, 0, 65536))
+        wide.update(letters for letters, _ in last + _FILLED_CELL.findall(block, 0, 4096))
         found.columns = max([found.columns, *map(_column_number, wide)])
         found.rows = max([found.rows, *(int(row) for _, row in last)])
-        if b"<f" in block or b":f" in block:
+        has_formulas = has_formulas or b"f>" in block  # later cells may only refer to one
+        if has_formulas:
             for letters, row, attributes, value in _FORMULA_CELL.findall(block):
                 place = int(row) - 1, _column_number(letters) - 1
                 if value == b"0" and is_stale and not has_results:

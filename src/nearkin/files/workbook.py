@@ -13,7 +13,7 @@ import polars as pl
 import python_calamine as calamine
 
 from nearkin.files import limits, trimming
-from nearkin.files.cells import EXACT_INTEGERS, whole_as_integers
+from nearkin.files.cells import EXACT_INTEGERS, flattened, whole_as_integers
 from nearkin.files.errors import FileError
 from nearkin.files.layout import HEAD_ROWS, Layout, find_layout
 from nearkin.files.names import match_name, suggest
@@ -133,7 +133,11 @@ def _series(values: Sequence[Any]) -> tuple[pl.Series, bool]:
     if kinds == {str, calamine.CellError}:  # as text, an error would pass for a category
         return pl.Series([v if isinstance(v, str) else None for v in values], dtype=pl.String), True
     if kinds not in _TYPES:
-        return pl.Series(list(map(_spelt, values)), dtype=pl.String), True
+        text = pl.Series(list(map(_spelt, values)), dtype=pl.String)
+        if timedelta in kinds:
+            durations = pl.Series([v if isinstance(v, timedelta) else None for v in values])
+            text = flattened(durations).fill_null(text)
+        return text, True
     if kinds == {date, datetime}:
         values = [datetime.combine(v, time()) if type(v) is date else v for v in values]
     cells = pl.Series("", values, _TYPES[kinds], strict=False)

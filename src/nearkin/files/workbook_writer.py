@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 import xlsxwriter
 
-from nearkin.files.cells import flattened, unnamed
+from nearkin.files.cells import EXACT_INTEGERS, flattened, unnamed
 from nearkin.files.errors import FileError
 from nearkin.files.portion import About, Portion, Write
 from nearkin.files.sheets import MAKER, METHOD_SHEET
@@ -112,8 +112,10 @@ def _values(portion: Portion, column: str, text_is_typed: bool) -> list[Any]:
         cells = cells.cast(pl.String).cast(pl.Float64)  # 0.1, not 0.10000000149
     elif cells.dtype == pl.Datetime("ns") and (cells.dt.nanosecond() % 1000).any():
         cells = cells.cast(pl.String)
-    values = cells.to_list()
-    saved = (saved_by(portion.like, "workbook") or {}).get(column)
+    mixed = saved_by(portion.like, "workbook")
+    if mixed is not None and cells.dtype.is_integer() and not (cells.abs() >= EXACT_INTEGERS).any():
+        cells = cells.cast(pl.Float64)  # however long, they were numbers in a sheet
+    values, saved = cells.to_list(), (mixed or {}).get(column)
     if cells.dtype == pl.String and (saved is not None or not text_is_typed):
         values = list(map(_as_number, values))
     if saved is not None and portion.like is not None:

@@ -43,7 +43,7 @@ _SUFFIX_ROLES = {
 }
 _SUFFIXED = re.compile(r"(.*?)\s*:\s*(\w+(?:\[\])?)(?:\((.*)\))?(?:\{.*\})?", re.DOTALL)
 _WORD = r'\w+|"(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*"'
-_QUALIFIED = re.compile(rf"@({_WORD})\.({_WORD})")
+_QUALIFIED = re.compile(rf"'?@({_WORD})\.({_WORD})")  # after any mark that keeps it as text
 _SCHEMA_IN_NAME = re.compile(r"(.+)\.nodes?|(.+)_nodes|nodes\.(.+)", re.IGNORECASE)
 
 
