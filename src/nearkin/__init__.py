@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from nearkin.estimators import KNeighborsClassifierCV as KNeighborsClassifierCV
     from nearkin.estimators import KNeighborsRegressor as KNeighborsRegressor
     from nearkin.estimators import KNeighborsTransformer as KNeighborsTransformer
+    from nearkin.estimators import LearnedNeighborsClassifier as LearnedNeighborsClassifier
+    from nearkin.estimators import LearnedNeighborsRegressor as LearnedNeighborsRegressor
     from nearkin.estimators import NearestNeighbors as NearestNeighbors
     from nearkin.graph import Graph as Graph
     from nearkin.messages import NearkinWarning as NearkinWarning
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from nearkin.storage import load as load
     from nearkin.storage import save as save
     from nearkin.tables import TableClassifier as TableClassifier
+    from nearkin.tables import TableRegressor as TableRegressor
 
 # Names load on first use, so that `import nearkin` pays for no library that a program leaves alone.
 _HOMES = {
@@ -29,10 +32,13 @@ _HOMES = {
     "KNeighborsClassifierCV": "estimators",
     "KNeighborsRegressor": "estimators",
     "KNeighborsTransformer": "estimators",
+    "LearnedNeighborsClassifier": "estimators",
+    "LearnedNeighborsRegressor": "estimators",
     "NearkinWarning": "messages",
     "NearestNeighbors": "estimators",
     "Neighbors": "search.results",
     "TableClassifier": "tables",
+    "TableRegressor": "tables",
     "euclidean_distance": "search.pairwise",
     "knn": "predict.knn",
     "load": "storage",

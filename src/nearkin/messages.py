@@ -4,7 +4,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -13,7 +13,10 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 _LONGEST_QUOTE = 60
 _PACKAGE = str(Path(__file__).parent)
 _IRREGULAR_FLAGS = {"k": "-k", "n_jobs": "--jobs"}
-_in_command = ContextVar("in_command", default=False)
+_in_command, _is_hushed = (
+    ContextVar("in_command", default=False),
+    ContextVar("hushed", default=False),
+)
 
 
 class NearkinWarning(UserWarning):
@@ -22,6 +25,8 @@ class NearkinWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Raise a `NearkinWarning` that points at the user's own line of code."""
+    if _is_hushed.get():
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
@@ -29,13 +34,22 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def naming_flags() -> Iterator[None]:
-    """Within this, `option` gives the command's flags."""
-    token = _in_command.set(True)
+def _switched_on(switch: ContextVar[bool]) -> Iterator[None]:
+    token = switch.set(True)
     try:
         yield
     finally:
-        _in_command.reset(token)
+        switch.reset(token)
+
+
+def naming_flags() -> AbstractContextManager[None]:
+    """Within this, `option` gives the command's flags."""
+    return _switched_on(_in_command)
+
+
+def hushed() -> AbstractContextManager[None]:
+    """Within this, and in this thread only, `warn` says nothing: for trials and repeated work."""
+    return _switched_on(_is_hushed)
 
 
 def option(name: str, value: object = None) -> str:

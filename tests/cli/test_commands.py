@@ -31,9 +31,9 @@ def test_predict_gives_back_the_users_text(nearkin):
     Path("new.csv").write_bytes("Survey\r\n\r\n X ;Café\r\n08,50;=1+1\r\n;\r\n1,0; é \r\n".encode())
     assert nearkin("predict train.csv new.csv --label kind -k 2 --neighbors -o out.csv").status == 0
     assert Path("out.csv").read_bytes().decode() == (
-        " X ;Café;prediction;vote_share;runner_up;tied;neighbors\r\n"
-        '08,50;=1+1;high;1,0;;false;"[""r"",""s""]"\r\n'
-        '1,0; é ;low;1,0;;false;"[""p"",""q""]"\r\n'
+        " X ;Café;prediction;vote_share;runner_up;tied;unusual;neighbors\r\n"
+        '08,50;=1+1;high;1,0;;false;false;"[""r"",""s""]"\r\n'
+        '1,0; é ;low;1,0;;false;false;"[""p"",""q""]"\r\n'
     )
     assert nearkin("predict train.csv new.csv --label kind -o out.xlsx").status == 0
     assert b"<f>" not in zipfile.ZipFile("out.xlsx").read("xl/worksheets/sheet1.xml")
@@ -42,7 +42,7 @@ def test_predict_gives_back_the_users_text(nearkin):
 @pytest.mark.parametrize("extension", ["npz", "parquet", "csv"])
 def test_predict_on_numbers_equals_knn(nearkin, extension):
     random = np.random.default_rng(0)
-    X, y = random.integers(0, 3, (260, 20), np.uint8), random.integers(0, 4, 260)
+    X, y = random.integers(0, 256, (260, 20), np.uint8), random.integers(0, 4, 260)
     for name, part in ("a", slice(200)), ("b", slice(200, None)):
         if extension == "npz":
             np.savez(name, X=X[part], y=y[part])
@@ -60,7 +60,7 @@ def test_predict_takes_batches_in_order(nearkin, monkeypatch):
     monkeypatch.setattr("nearkin.files.parquet.batch_rows", lambda width: 7)
     pl.DataFrame({"x": np.arange(30) / 3}).write_parquet("new.parquet")
     err = nearkin("predict train.csv new.parquet --label kind -k 1 -o out.parquet").err
-    assert pl.read_parquet("out.parquet")["prediction"].to_list() == ["low"] * 16 + ["high"] * 14
+    assert pl.read_parquet("out.parquet")["prediction"].to_list() == ["low"] * 15 + ["high"] * 15
     assert "Labelled 30 of 30 rows" in err
 
 
@@ -78,8 +78,9 @@ def test_evaluate(nearkin):
     scores = json.loads(nearkin("evaluate penguins.csv --label Sex --json").out)
     assert scores["accuracy"] > 0.85
     assert scores["majority_baseline"] == 168 / 333
-    assert (scores["method"], scores["used_for_tuning"]) == ("leave-one-out", True)
-    out = nearkin("evaluate penguins.csv --label Sex --group Island").out
+    assert (scores["method"], scores["used_for_tuning"]) == ("cross-validation", True)
+    assert scores["log_loss"] < 0.3 < 0.9 < scores["auc"]
+    out = nearkin("evaluate penguins.csv --label Sex --group Island --no-learn").out
     assert "other groups" in out
     assert "choose the settings" in out
     Path("test.csv").write_text("X,Kind\n0,low\n7,low\n")

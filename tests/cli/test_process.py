@@ -61,11 +61,11 @@ def test_a_terminal_gets_a_progress_bar(nearkin):
     Path("new.csv").write_text("x\n1\n8\n9\n")
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "NO_COLOR": "1"}
-    subprocess.run(
-        [*PROGRAM, *PREDICT, "-o", "a.csv"], stderr=terminal, env=environment, check=True
-    )
+    impatient = "import nearkin.cli, nearkin.progress as p; p._PATIENCE = -1; nearkin.cli.run()"
+    command = [sys.executable, "-c", impatient, *PREDICT, "-o", "a.csv"]
+    subprocess.run(command, stderr=terminal, env=environment, check=True)
     shown = os.read(screen, 1 << 16).decode()
     os.close(terminal)
     os.close(screen)
     assert "Predicting" in shown
-    assert "3/3" in shown
+    assert "100%" in shown

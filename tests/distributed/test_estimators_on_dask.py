@@ -1,6 +1,8 @@
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -82,3 +84,23 @@ def test_sharded_rows_are_not_pulled_back_to_be_saved(tmp_path):
     with pytest.raises(ValueError, match="Dask"):
         nearkin.save(model, tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        lambda X, y: (X, y),
+        lambda X, y: (X.values, y),
+        lambda X, y: (X.to_dask_array(lengths=True), y.to_dask_array(lengths=True)),
+    ],
+)
+def test_rows_from_a_join_keep_their_own_labels(split):
+    random, count = np.random.default_rng(0), 20_000
+    features = pd.DataFrame({"id": random.permutation(count), "a": random.random(count)})
+    labels = pd.DataFrame({"id": np.arange(count), "y": random.integers(2, size=count)})
+    with dask.config.set(scheduler="threads", num_workers=4):
+        both = dd.from_pandas(features, 8).merge(dd.from_pandas(labels, 7), on="id")
+        model = KNeighborsClassifier(1).fit(*split(both[["a"]], both["y"]))
+        truth = features.merge(labels)[:500]
+        rows = truth[["a"]] if hasattr(model, "feature_names_in_") else truth[["a"]].to_numpy()
+        assert model.score(rows, truth["y"]) == 1

@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from nearkin import KNeighborsClassifier, KNeighborsRegressor
-from nearkin.estimators import targets
+from nearkin import Index, KNeighborsClassifier, KNeighborsRegressor
+from nearkin.predict import growth
+from nearkin.predict.targets import Quantities
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.integers(4, size=(60, 3)) + (np.arange(60) // 40 * 1e6)[:, None]
@@ -71,12 +72,13 @@ def test_a_refused_batch_changes_nothing(rows, y, message):
 
 
 def test_targets_are_copied_a_constant_number_of_times():
-    values, moved = targets.Values(np.zeros(1)), 0
+    index, moved = Index([[0]]), 0
+    targets = growth.Growing([Quantities(np.zeros(1))])
     for count in range(1, 2000):
-        before = values.now()
-        values.extend(np.ones(1), lambda: None)
-        moved += 0 if np.shares_memory(before, values.now()) else count
-    assert values.now().sum() == 1999
+        before = targets.now(index)[0].values
+        targets.add(index, np.zeros((1, 1)), growth.Addition([np.ones(1)]))
+        moved += 0 if np.shares_memory(before, targets.now(index)[0].values) else count
+    assert targets.now(index)[0].values.sum() == 1999
     assert moved < 3 * 2000
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import oracle
 import polars as pl
 import pytest
+from voting import shared_places
 
 from nearkin import Graph, Index
 
@@ -52,7 +53,11 @@ def test_against_brute_force_with_ties_and_shuffled_uuids(metric, ties):
         others = [other for other in range(120) if other != row and y[other] is not None]
         best = sorted(others, key=lambda other: (matrix[row, other], uuids[other]))[:6]
         label, count = oracle.ranking([y[other] for other in best], ties=ties)[0]
-        assert everyone.row(row) == (f"n{row}", uuids[row], label, count, count / 6)
+        places = shared_places(matrix[row, others], np.array([y[other] for other in others]), 6)
+        name, uuid, winner, held, share = everyone.row(row)
+        assert (name, uuid) == (f"n{row}", uuids[row])
+        assert 6 * share == pytest.approx(places[winner]) == places.max()
+        assert abs(held - places.max()) <= 0.5 + 1e-9
         found = graph.knn(int(uuids[row]), "v", "y", 6, metric=metric, ties=ties)
         assert (found.label, found.count) == (label, count)
         assert [each.uuid for each in found.neighbors] == uuids[best].tolist()
@@ -81,7 +86,7 @@ def test_labels_keep_their_type(labels):
 
 def test_labels_that_differ_in_case_stay_distinct():
     graph = graph_of([[1, 0], [1, 0], [1, 1], [0, 1]], [None, "gold", "Gold", "GOLD"])
-    with pytest.warns(UserWarning, match="'GOLD' and 'Gold' look alike"):
+    with pytest.warns(UserWarning, match="'GOLD' and 'Gold' differ only in case"):
         assert graph.classify("v", "y", 3).row(0)[2:4] == ("gold", 1)
 
 
@@ -195,9 +200,9 @@ def test_indexes_are_reused_until_the_nodes_change(images, monkeypatch):
     images.query("find().nodes() as n return n")
     assert images.knn(2, D, "type", 1).neighbors[0].id != "image1"
     images.classify(D, "type", 4, write="type")
-    assert built == [5]
+    assert built == [5, 5]  # of the nodes, and of the distinct ones
     assert "image1" in [each.id for each in images.knn(2, D, "type", 5).neighbors]
-    assert built == [5, 6]
+    assert built == [5, 5, 6]
 
 
 def test_write_keeps_what_it_has_no_answer_for():
@@ -239,7 +244,7 @@ def test_hops_alone_recover_the_karate_clubs():
         )
         for hops in (0, 2)
     ]
-    assert right[0].sum() == 17
+    assert right[0].sum() == 0  # all tie, and a node leaves its own club one short
     assert right[1].sum() >= 32
 
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import nearkin
-from nearkin.predict.vote import shares, vote, weigh
+from nearkin.predict.rule import Rule
+from nearkin.predict.vote import Ballots, vote
 
 SIX = np.array([[1, 2], [2, 3], [3, 4], [6, 7], [7, 8], [8, 9]]), np.array([0, 0, 0, 1, 1, 1])
 FIVE = [[0, 0], [0, 1], [2, 0], [2, 2], [2, 1]], [0, 0, 0, 1, 1]
@@ -67,8 +68,8 @@ def test_sparse_input():
 
 def test_an_exact_match_takes_the_whole_weighted_vote():
     assert nearkin.knn([[1], [0], [2]], [0, 1, 0], [0], 3, weights="distance") == 1
-    weights = weigh(np.array([[0.0, 1, 2]]), "distance")
-    assert shares(np.array([[1, 0, 0]]), weights, 2).tolist() == [[0, 1]]
+    ballots = Ballots(np.array([[0.0, 1, 2]]), np.array([[1, 0, 0]]))
+    assert Rule(3, "distance").shares(ballots, 2).tolist() == [[0, 1]]
 
 
 @given(
@@ -81,7 +82,8 @@ def test_the_vote_at_every_size(neighbours, ties, weighted, step):
     classes, weights = np.array(neighbours).T
     weights = weights if weighted else np.ones(len(classes))
     sizes = range(1, len(classes) + 1, step)
-    votes = vote(classes[None], weights[None] if weighted else None, ties, sizes)
+    ballots = Ballots(np.zeros((1, len(classes))), classes[None])
+    votes = vote(ballots, weights[None] if weighted else None, ties, sizes)
     for column, k in enumerate(sizes):
         first, second = [*oracle.ranking(classes[:k], weights, ties), (-1, 0)][:2]
         expected = first[0], first[1] / weights[:k].sum(), second[0], first[1] == second[1]

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -24,9 +25,9 @@ def path(tmp_path):
 
 
 def refused(path, message, **options):
-    with pytest.raises(ValueError, match=message) as caught:
+    with pytest.raises(ValueError, match=re.escape(str(path))) as caught:
         nearkin.load(path, **options)
-    assert path.name in str(caught.value)
+    assert re.search(message, str(caught.value).replace(str(path), ""))
     assert "\n" not in str(caught.value)
 
 
@@ -81,10 +82,10 @@ def test_a_file_from_another_writer_loads(path):
 
 def test_a_newer_file_asks_for_an_upgrade_whatever_its_checksum(path):
     document, members = take_apart(Index(X), path)
-    put_together(path, document | {"version": 2}, members)
-    refused(path, "format version 2.*upgrade nearkin")
+    put_together(path, document | {"version": 3}, members)
+    refused(path, "format version 3.*upgrade nearkin")
     path.write_bytes(path.read_bytes()[:-32] + b"?" * 32)
-    refused(path, "format version 2.*upgrade nearkin")
+    refused(path, "format version 3.*upgrade nearkin")
 
 
 @pytest.mark.parametrize(
@@ -145,7 +146,7 @@ def test_bad_removed_rows(path, removed):
     document, members = take_apart(Index(X), path)
     members[document["state"]["$index"]["removed"]["$array"]] = as_npy(np.array(removed))
     put_together(path, document, members)
-    refused(path, "row")
+    refused(path, "there is no row|give a list of row numbers")
 
 
 @pytest.mark.parametrize(
@@ -175,7 +176,7 @@ def test_classes_that_point_outside_the_labels(path, classes):
     document, members = take_apart(nearkin.KNeighborsClassifier(1).fit(X, ["a", "b", "a"]), path)
     members[document["state"]["outputs"][0]["classes"]["$array"]] = as_npy(np.array(classes))
     put_together(path, document, members)
-    refused(path, "class")
+    refused(path, "a class has no label|a class for each row")
 
 
 # A limit on file size stops a save at a chosen byte: with an error, as a full disk does, or by

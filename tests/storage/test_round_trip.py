@@ -209,7 +209,7 @@ def test_the_file_is_as_documented(path):
     with zipfile.ZipFile(path) as archive:
         assert archive.testzip() is None
         document = json.loads(archive.read("nearkin.json"))
-    assert (document["version"], document["kind"]) == (1, "Index")
+    assert (document["version"], document["kind"]) == (2, "Index")
     with np.load(path) as arrays:
         assert_array_equal(arrays[document["state"]["$index"]["data"]["$array"]], X)
     nearkin.save(nearkin.load(path), path)

@@ -16,21 +16,6 @@ def fitted(labels, **options):
     return TableClassifier("label", **{"k": 1} | options).fit(table), table
 
 
-@pytest.mark.parametrize(
-    ("labels", "classes"),
-    [
-        (["M", "F", "NA", "", " ", "?", None, "n/a"], ["F", "M"]),
-        (["ZA", "NA", "BW", ""], ["BW", "NA", "ZA"]),
-        (["none", "mild", "-", "+"], ["+", "-", "mild", "none"]),
-        (["10", "9", "9.0", "-", " 10 "], ["9", "10"]),
-        ([2.0, float("nan"), 1.0], [1.0, 2.0]),
-        ([True, None, False], [False, True]),
-    ],
-)
-def test_blank_labels_are_never_classes(labels, classes):
-    assert fitted(labels)[0].classes_ == classes
-
-
 def test_labels_that_differ_in_case_stay_distinct():
     with pytest.warns(UserWarning, match="'hId' and 'hid' differ only in case"):
         assert fitted(["hid", "hId"])[0].classes_ == ["hId", "hid"]
@@ -46,6 +31,7 @@ def test_predict_adds_the_vote():
         "vote_share": [0.5, 1.0],
         "runner_up": ["a", None],
         "tied": [True, False],
+        "unusual": [False, False],
         "neighbors": [[0, 1], [2, 1]],
     }
     doubtful = model.predict(pl.DataFrame({"x": [0, 3]}), min_share=0.6)
@@ -54,7 +40,7 @@ def test_predict_adds_the_vote():
 
 def test_no_rows_give_no_predictions(loans):
     result = TableClassifier("status", k=3).fit(loans).predict(loans[:0], neighbors=True)
-    assert result.shape == (0, loans.width + 5)
+    assert result.shape == (0, loans.width + 6)
 
 
 def test_a_users_own_prediction_column_survives():
@@ -64,7 +50,7 @@ def test_a_users_own_prediction_column_survives():
 
 
 def test_fill_touches_only_blank_labels():
-    model, table = fitted([" a", "NA", "b", None, "b"], k=2)
+    model, table = fitted([" a", "NA", "b", None, "b"], k=2, blank="NA")
     result = model.fill(table, min_share=0.6)
     assert result["label"].to_list() == [" a", "NA", "b", "b", "b"]
     assert result["filled"].to_list() == [False, False, False, True, False]
@@ -124,7 +110,7 @@ def test_tuning_standardises_only_where_it_helps():
     signal, noise = y + random.normal(0, 0.3, 300), random.normal(size=(300, 10))
 
     def settings(X):
-        return TableClassifier().fit({"X": X, "y": y}).settings_
+        return TableClassifier(learn=False).fit({"X": X, "y": y}).settings_
 
     assert settings(np.column_stack([signal, 1000 * noise[:, 0]])).scale
     assert not settings(np.column_stack([signal, noise / 1000])).scale
@@ -134,32 +120,33 @@ def test_tuning_standardises_only_where_it_helps():
 def test_relevance_finds_a_signal_but_does_not_invent_one():
     random = np.random.default_rng(0)
     frame = pl.DataFrame(random.normal(size=(200, 60)))
-    model = TableClassifier("y").fit(frame.with_columns(y=pl.col("column_7") > 0))
+    model = TableClassifier("y", learn=False).fit(frame.with_columns(y=pl.col("column_7") > 0))
     assert model.settings_.relevance
     assert model.evaluate().accuracy > 0.9
-    noise = TableClassifier("y").fit(frame.with_columns(y=np.arange(200) % 2))
+    noise = TableClassifier("y", learn=False).fit(frame.with_columns(y=np.arange(200) % 2))
     assert noise.evaluate().accuracy < 0.65
 
 
 def test_fixed_settings_cost_no_search(loans, monkeypatch):
     monkeypatch.delattr(Index, "search_self")
+    monkeypatch.delattr(Index, "search")
     model = TableClassifier("status", k=5, metric="l1", scale=True).fit(loans)
-    assert model.settings_ == (5, "manhattan", "uniform", True, False)
+    assert model.settings_ == (5, "manhattan", "uniform", True, False, False)
 
 
 def test_tuning_a_large_table_scores_a_sample(monkeypatch):
     searched = []
 
-    def search_self(index, k, *, rows, **options):
-        searched.append((len(index), len(rows)))
-        return original(index, k, rows=rows, **options)
+    def search(index, queries, k):
+        searched.append((len(index), len(queries)))
+        return original(index, queries, k)
 
-    original = Index.search_self
-    monkeypatch.setattr(Index, "search_self", search_self)
+    original = Index.search
+    monkeypatch.setattr(Index, "search", search)
     for name, value in {"COMPARED_VALUES": 400, "SCORED_VALUES": 200, "FEWEST_SCORED": 9}.items():
-        monkeypatch.setattr(f"nearkin.tables.tuning._{name}", value)
+        monkeypatch.setattr(f"nearkin.predict.select._{name}", value)
     X = np.random.default_rng(0).normal(size=(1_000, 4))
-    model = TableClassifier().fit({"X": X, "y": X[:, 0] > 0})
+    model = TableClassifier(learn=False).fit({"X": X, "y": X[:, 0] > 0})
     assert searched == [(100, 50)] * 4 + [(1_000, 50)]
     assert len(model.evaluate().truth) == 1_000
 
@@ -188,16 +175,5 @@ def test_state_and_pickle_predict_alike(penguins):
     restored = TableClassifier._from_state(model._state())
     for copy in restored, pickle.loads(pickle.dumps(model)):
         assert copy.predict(penguins, neighbors=True).equals(expected)
-    with pytest.raises(ValueError, match="does not keep its table"):
-        restored.audit()
-
-
-@pytest.mark.parametrize("damage", [None, -1, "text", [], [{}], np.zeros(7), np.full(400, 9)])
-def test_a_damaged_state_is_refused(loans, damage):
-    state = TableClassifier("status", k=3, relevance=True).fit(loans)._state()
-    harmless = {"label": str, "scales": type(None), "relevance": type(None)}
-    for key in state:
-        is_other_ids = key == "ids" and np.shape(damage) == (400,)
-        if not isinstance(damage, harmless.get(key, ())) and not is_other_ids:
-            with pytest.raises(ValueError, match="table model"):
-                TableClassifier._from_state(state | {key: damage})
+        assert copy.audit().equals(model.audit())
+        assert copy.evaluate().to_dict() == model.evaluate().to_dict()

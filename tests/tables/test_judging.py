@@ -36,12 +36,16 @@ def test_scores_equal_scikit_learns(loans):
     assert scores.curve.mean[scores.sizes == model.settings_.k] == scores.accuracy
     assert [part[-1] for part in scores.coverage()[1:]] == [1, scores.accuracy]
     assert "optimistic" not in scores.procedure
-    assert "optimistic" in model.evaluate().procedure
+    assert "optimistic" in TableClassifier("status", learn=False).fit(loans).evaluate().procedure
+    probabilities = model.predict_proba(loans[250:])
+    assert scores.log_loss == pytest.approx(metrics.log_loss(truth, probabilities))
+    assert scores.auc == pytest.approx(metrics.roc_auc_score(truth == "good", probabilities[:, 1]))
 
 
 def test_balanced_votes_are_advised_and_find_the_rare_class(loans):
     plain, balanced = (
-        TableClassifier("status", balanced=each).fit(loans).evaluate() for each in (False, True)
+        TableClassifier("status", balanced=each, learn=False).fit(loans).evaluate()
+        for each in (False, True)
     )
     assert "'bad'" in plain.advice
     assert balanced.advice is None
@@ -51,7 +55,7 @@ def test_balanced_votes_are_advised_and_find_the_rare_class(loans):
 def test_test_labels_match_across_types_and_unknown_ones_count_as_wrong():
     model = TableClassifier("label", k=1).fit({"x": [0, 10], "label": [1, 2]})
     with pytest.warns(UserWarning, match="no training row is '3'"):
-        scores = model.evaluate({"x": [1, 9, 9, 9], "label": ["1.0", "2", "3", "NA"]})
+        scores = model.evaluate({"x": [1, 9, 9, 9], "label": ["1.0", "2", "3", " "]})
     assert scores.accuracy == 2 / 3
     assert [each.recall for each in scores.classes] == [1, 1, 0]
 
@@ -67,12 +71,11 @@ def test_audit_puts_flipped_labels_first():
     assert (top["suggested"].to_numpy() == y[top["row"]]).mean() >= 0.9
 
 
-def test_audit_finds_every_copy_with_another_label():
+def test_audit_lists_the_odd_copy_and_not_the_many_that_agree():
     labels = ["a"] * 70 + ["b"] + ["c"] * 40
     table = {"x": [1] * 71 + [50] * 40, "label": labels, "id": [f"r{n}" for n in range(111)]}
     suspects = TableClassifier("label").fit(table).audit()
-    assert suspects.row(0) == (70, "r70", "b", "a", 1.0, "r0")
-    assert suspects[1:]["identical_to"].to_list() == ["r70"] * 70
+    assert suspects.rows() == [(70, "r70", "b", "a", 1.0, "r0")]
 
 
 def test_audit_lets_a_small_distant_class_stand():
@@ -98,7 +101,8 @@ def test_explain_agrees_with_fill(penguins):
     filled = model.fill(penguins, neighbors=True).row(8, named=True)
     why = model.explain(10)  # the heading is row 1
     assert (why.label, why.prediction) == (None, filled["Sex"])
-    assert why.neighbors["id"].to_list() == filled["neighbors"]
+    assert why.neighbors["id"].to_list() == filled["neighbors"][: len(why.neighbors)]
+    assert why.neighbors["share"].sum() + why.unlisted_share == pytest.approx(1)
     assert why.votes["share"][0] == pytest.approx(filled["vote_share"], abs=1e-4)
     with pytest.raises(ValueError, match="row number from 2 to 345"):
         model.explain(1)

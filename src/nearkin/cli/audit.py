@@ -4,7 +4,8 @@ from typing import Annotated
 from typer import Option
 
 from nearkin.cli import terminal
-from nearkin.cli.options import Data, ModelOptions, Output, check_not_input, with_model_options
+from nearkin.cli.options import Data, ModelOptions, Output, with_model_options
+from nearkin.messages import counted
 
 _SCREEN_ROWS = 20
 
@@ -19,27 +20,44 @@ def command(
         Option(min=1, metavar="N", help="List only this many. Default: all; on a terminal, 20."),
     ] = None,
 ) -> None:
-    """List the labels that their neighbours contradict, most suspect first.
+    """List the labels that are in doubt, most suspect first, each with its row's cells."""
+    import polars as pl
 
-    Also lists identical rows that carry different labels.
-    """
     from nearkin import files
+    from nearkin.tables import explanation
 
-    files.check_output(output)
-    if output:
-        check_not_input(output, data)
+    files.check_output(output, inputs=[data])
     table = options.read(data)
     model = options.fit(table)
-    suspects = model.audit()
+    suspects, positions, _ = explanation.suspects(model._now)
     if output is None and sys.stdout.isatty():
         listed = suspects.head(top or _SCREEN_ROWS)
         terminal.show_table(listed.columns, listed.rows())
     else:
         listed = suspects.head(top or len(suspects))
-        files.write(listed, output)
-    outvoted = (suspects["label"] != suspects["suggested"]).sum()
+        cells = table.frame[positions[: len(listed)]]
+        own = [
+            each
+            for each in cells
+            if each.name not in (model.label_, model._now.id_column) and each.dtype != pl.Array
+        ]
+        taken = {*listed.columns, *cells.columns}
+        files.write(
+            listed.hstack(
+                [
+                    each.alias(_unused(each.name, taken)) if each.name in listed.columns else each
+                    for each in own
+                ]
+            ),
+            output,
+        )
     terminal.say(
-        f"Of {model.row_count_:,} labels, {outvoted:,} lose their neighbours' vote and "
-        f"{suspects['identical_to'].count():,} differ from an identical row's. "
-        f"Listed {len(listed):,} of {len(suspects):,}" + terminal.destination(output)
+        f"Of {model.row_count_:,} labels, {counted(len(suspects), 'is', 'are')} in doubt. "
+        f"Listed {len(listed):,}" + terminal.destination(output)
     )
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name

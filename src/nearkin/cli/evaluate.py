@@ -11,9 +11,10 @@ from nearkin.cli.options import (
     check_not_input,
     with_model_options,
 )
+from nearkin.messages import warn
 
 if TYPE_CHECKING:
-    from nearkin.tables.evaluation import Evaluation
+    from nearkin.predict.results import Evaluation, RegressionEvaluation
 
 _LISTED_CLASSES = 40
 
@@ -32,16 +33,18 @@ def command(
 ) -> None:
     """Measure how well the labels can be predicted.
 
-    Each row is predicted from all the others, or with --group from the other groups.
+    Each row is predicted by what did not see it, nor with --group its group.
     """
+    from nearkin.predict.results import Evaluation
+
     if report:
-        check_not_input(report, data, test)
+        check_not_input(report, [data, test])
         if report.suffix.lower() not in (".html", ".htm") or not report.parent.is_dir():
             raise ValueError(f"--report is {report}: name an .html file in a folder that exists")
     if data == test == "-":
         raise ValueError("standard input can be read only once: name a file for one of the tables")
     held_out = None if test is None else options.read(test)
-    model = options.fit(data)
+    model = options.fit(data, new=held_out)
     evaluation = model.evaluate(held_out)
     if report:
         from nearkin.report import write_report
@@ -50,22 +53,54 @@ def command(
         terminal.say(f"Report written to {report}")
     if as_json:
         terminal.show_json(evaluation.to_dict())
-    else:
+    elif isinstance(evaluation, Evaluation):
         _show(evaluation)
-    if evaluation.advice:
-        terminal.say(f"note: {evaluation.advice}")
+    else:
+        _show_quantity(evaluation)
+    if isinstance(evaluation, Evaluation) and evaluation.advice:
+        warn(evaluation.advice)
+
+
+def _show_figures(procedure: str, *figures: tuple[str, str, str]) -> None:
+    terminal.show(procedure)
+    terminal.show()
+    for name, value, remark in figures:
+        terminal.show(f"{name:<20}{value:>9}   {remark}".rstrip())
+
+
+def _show_quantity(scores: "RegressionEvaluation") -> None:
+    error = "" if scores.standard_error is None else f"standard error {scores.standard_error:.3f}"
+    _show_figures(
+        scores.procedure,
+        ("R squared", f"{scores.r2:.3f}", error),
+        ("Mean absolute error", f"{scores.mean_absolute_error:.5g}", ""),
+        (
+            "Baseline error",
+            f"{scores.baseline_error:.5g}",
+            f"always the mean, {scores.training_mean:.5g}",
+        ),
+        ("Inside the interval", f"{scores.interval_coverage:.1%}", "it aims at 80%"),
+    )
 
 
 def _show(scores: "Evaluation") -> None:
-    terminal.show(scores.procedure)
-    terminal.show()
     error = "" if scores.standard_error is None else f"standard error {scores.standard_error:.1%}"
-    for name, value, remark in (
-        ("Accuracy", scores.accuracy, error),
-        ("Balanced accuracy", scores.balanced_accuracy, "the mean of the classes' recalls"),
-        ("Majority baseline", scores.majority_baseline, f"always {scores.majority_label!r}"),
-    ):
-        terminal.show(f"{name:<18}{value:>7.1%}   {remark}".rstrip())
+    _show_figures(
+        scores.procedure,
+        ("Accuracy", f"{scores.accuracy:.1%}", error),
+        (
+            "Balanced accuracy",
+            f"{scores.balanced_accuracy:.1%}",
+            "the mean of the classes' recalls",
+        ),
+        (
+            "Majority baseline",
+            f"{scores.majority_baseline:.1%}",
+            f"always {scores.majority_label!r}",
+        ),
+        ("Log loss", f"{scores.log_loss:.3f}", "of the probabilities; lower is better"),
+        ("AUC", "" if scores.auc is None else f"{scores.auc:.3f}", "0.5 is chance"),
+    )
     terminal.show()
     classes = scores.classes
     if len(classes) > _LISTED_CLASSES:

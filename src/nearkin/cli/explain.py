@@ -31,13 +31,20 @@ def command(
 
 def _show(why: "Explanation") -> None:
     has = "has no label" if why.label is None else f"is labelled {why.label!r}"
-    tie = ", by a tie that went to the nearest" if why.tied else ""
-    terminal.show(f"Row {why.id} {has}. Its neighbours vote for {why.prediction!r}{tie}.")
-    terminal.show()
-    terminal.show_table(
-        ["label", "share of vote", "neighbours"],
-        [(label, f"{share:.1%}", count) for label, share, count in why.votes.rows()],
-    )
+    if why.interval:
+        low, high = why.interval
+        terminal.show(
+            f"Row {why.id} {has}. Its neighbours give {why.prediction:.6g}, "
+            f"from {low:.6g} to {high:.6g}."
+        )
+    else:
+        tie = ", by a tie that went to the nearest" if why.tied else ""
+        terminal.show(f"Row {why.id} {has}. Its neighbours vote for {why.prediction!r}{tie}.")
+        terminal.show()
+        terminal.show_table(
+            ["label", "share of vote", "neighbours"],
+            [(label, f"{share:.1%}", f"{count:.3g}") for label, share, count in why.votes.rows()],
+        )
     terminal.show()
     own, *others = why.cells(_COLUMNS_BESIDE)
     terminal.show_table(
@@ -52,6 +59,10 @@ def _show(why: "Explanation") -> None:
             ),
         ],
     )
+    if why.unlisted_share >= 0.0005:
+        terminal.show(
+            f"Rows that are no nearer hold the other {why.unlisted_share:.1%} of the vote."
+        )
     terminal.show()
     listed = zip(why.columns.rows(), why.cells(_COLUMNS_LISTED)[0], strict=False)
     terminal.show_table(

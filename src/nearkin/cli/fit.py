@@ -24,6 +24,6 @@ def command(
     if output == Path("-"):
         raise ValueError("a model cannot go to standard output: give -o a file name")
     check_folder(output)
-    check_not_input(output.expanduser(), data)
+    check_not_input(output, [data])
     save(options.fit(data), output)
     terminal.say(f"Saved the model as {output}")

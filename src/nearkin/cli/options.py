@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -12,10 +11,12 @@ from typer import Argument, Option
 
 from nearkin.cli import terminal
 from nearkin.cli.reading import ReadingOptions
+from nearkin.messages import counted, option
+from nearkin.progress import bar
 
 if TYPE_CHECKING:
     from nearkin.files import Table
-    from nearkin.tables import TableClassifier
+    from nearkin.tables import TableClassifier, TableRegressor
 
 Data = Annotated[str, Argument(help="A table with a label column, or - for standard input.")]
 Output = Annotated[
@@ -34,6 +35,9 @@ MinShare = Annotated[
     float,
     Option(min=0, max=1, metavar="SHARE", help="Leave a row blank below this share of the vote."),
 ]
+ShowProbabilities = Annotated[
+    bool, Option("--probabilities", help="Add each class's calibrated probability.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
@@ -49,13 +53,37 @@ def _columns(help: str) -> Any:
 class ModelOptions(ReadingOptions):
     """How to read a table and what to fit to it. Each field is an option of every table command."""
 
-    label: Annotated[str | None, _column("The column to predict; in an .npz file, y.")] = None
+    label: Annotated[
+        list[str] | None, _column("The column to predict; in an .npz file, y. fill takes several.")
+    ] = None
+    task: Annotated[
+        str | None,
+        Option(metavar="NAME", help="classify or regress. Default: told from the labels."),
+    ] = None
+    blank: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TEXT",
+            help="A label that means none, such as NA; '' for only empty cells. May be repeated.",
+        ),
+    ] = None
     features: Annotated[list[str] | None, _columns("Use only these columns.")] = None
     ignore: Annotated[list[str] | None, _columns("Leave these columns out.")] = None
     categorical: Annotated[list[str] | None, _columns("Treat these columns as categories.")] = None
     id: Annotated[str | None, _column("The column that names each row.")] = None
     group: Annotated[
         str | None, _column("In scoring and tuning, leave out all the rows that share this value.")
+    ] = None
+    learn: Annotated[
+        bool | None,
+        Option(
+            "--learn/--no-learn",
+            show_default=False,
+            help=(
+                "Learn the distance, or use plain kNN, which -k and --metric also ask for. "
+                "Default: whichever wins."
+            ),
+        ),
     ] = None
     k: Annotated[
         int | None, Option("-k", min=1, metavar="N", help="Neighbours that vote. Default: tuned.")
@@ -93,42 +121,90 @@ class ModelOptions(ReadingOptions):
         bool, Option("--balanced", help="Give every class the same total weight, however rare.")
     ] = False
     jobs: Annotated[
-        int | None, Option(min=1, metavar="N", help="Threads that search. Default: all cores.")
+        int | None, Option(min=1, metavar="N", help="Threads to use. Default: all cores.")
     ] = None
 
     @property
     def given_for_fitting(self) -> list[str]:
         """The options that were given and that a fitted model could not obey."""
         return [
-            "-k" if field.name == "k" else f"--{'no-' * (value is False)}{field.name}"
+            option(field.name, value if isinstance(value, bool) else None)
             for field in fields(self)
             if field.name not in (*self.reading, "label", "jobs")
             and (value := getattr(self, field.name)) != field.default
         ]
 
-    def fit(self, source: "str | Table") -> "TableClassifier":
-        """Fit a model, and say on standard error how it treats the table."""
-        from nearkin.tables import TableClassifier
+    @property
+    def only_label(self) -> str | None:
+        if self.label and len(self.label) > 1:
+            raise ValueError("only fill takes --label more than once: name one column")
+        return self.label[0] if self.label else None
 
-        table = self.read(source)
-        model = TableClassifier(
-            self.label,
-            features=_names(self.features, table) or None,
+    def fit(
+        self, source: "str | Table", *, label: str | None = None, new: "Table | None" = None
+    ) -> "TableClassifier | TableRegressor":
+        """Fit a model for the rows of `new`, and say on standard error how it treats the table."""
+        from nearkin.tables import TableModel
+
+        label, table = label or self.only_label, self.read(source)
+        features = _names(self.features, table)
+        if self.label and len(self.label) > 1:  # one label may be a feature for another
+            features = [name for name in features if table.column(name) != label]
+        same = (
+            "task",
+            "blank",
+            "id",
+            "group",
+            "learn",
+            "k",
+            "metric",
+            "weights",
+            "scale",
+            "relevance",
+            "balanced",
+        )
+        model = TableModel(
+            label,
+            features=features or None,
             ignore=_names(self.ignore, table),
             categorical=_names(self.categorical, table),
-            id=self.id,
-            group=self.group,
-            k=self.k,
-            metric=self.metric,
-            weights=self.weights,
-            scale=self.scale,
-            relevance=self.relevance,
-            balanced=self.balanced,
             n_jobs=self.jobs,
-        ).fit(table)
-        for line in model.describe().splitlines():
-            terminal.say(line)
-        return model
+            **{name: getattr(self, name) for name in same},
+        )
+        with bar("Learning the distance") as show:
+            fitted = model._fit(table, new, show)._specific()
+        say_description(fitted)
+        return fitted
+
+
+def say_description(model: "TableClassifier | TableRegressor") -> None:
+    for line in model.describe().splitlines():
+        terminal.say(line)
+
+
+def about(*models: "TableClassifier | TableRegressor") -> list[tuple[str, str]]:
+    """The method and the expected score, for a workbook's second sheet."""
+    method = "Each prediction is a vote, or a mean, of the most similar labelled rows (nearkin)."
+    lines = [("Method", method)]
+    for model in models:
+        first, *others = model.describe().splitlines()
+        lines.append((model.label_, first))
+        for line in others:
+            heading, _, text = ("", "", line) if line.startswith("   ") else line.partition(":")
+            lines.append((heading.strip().capitalize(), text.strip()))
+    return lines
+
+
+def check_not_input(output: Path, sources: list[str | None]) -> None:
+    """For an output that is no table."""
+    from nearkin.files.keeping import is_same, refuse_loss
+
+    if any(is_same(output, source) for source in sources if source):
+        refuse_loss(output, ["what it holds, and it is also an input"])
+
+
+def unusual_rows(count: int) -> str:
+    return f"; {counted(count, 'is', 'are')} unusual, far from every labelled row" * (count > 0)
 
 
 def _names(given: list[str] | None, table: "Table") -> list[str]:
@@ -155,12 +231,3 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
     expanded.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
     expanded.__annotations__ = {each.name: each.annotation for each in named}
     return expanded
-
-
-def check_not_input(output: Path, *sources: str | None) -> None:
-    """For an output that could not stand in for the file that it would replace."""
-    for source in filter(None, sources):
-        if output.exists() and os.path.exists(source) and output.samefile(source):
-            raise ValueError(
-                f"{output} is also an input, whose rows would be lost: name a new file"
-            )

@@ -2,8 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nearkin.messages import printable
@@ -49,23 +48,3 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for line in lines:
         cells = zip(line, widths, strict=True)
         show("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in cells).rstrip())
-
-
-@contextmanager
-def progress(task: str, total: int | None) -> Iterator[Callable[..., object] | None]:
-    """A bar on standard error, if that is a terminal; otherwise this yields None.
-
-    The function that it yields takes the steps just finished, and optionally a better total.
-    """
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bars:
-        bar = bars.add_task(task, total=total)
-        yield lambda finished, total=None: bars.update(bar, advance=finished, total=total)

@@ -15,6 +15,15 @@ def is_dask(values: Any) -> bool:
     return module is not None and isinstance(values, module.Array)
 
 
+def in_step(X: Any, y: Any) -> tuple[Any, Any]:
+    """Rows and targets whose orders match, even if both are yet to be computed by Dask."""
+    if not (hasattr(X, "__dask_graph__") and hasattr(y, "__dask_graph__")):
+        return X, y
+    from nearkin.distributed.together import together
+
+    return together(X, y)
+
+
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'nearkin.distributed' has no attribute {name!r}")

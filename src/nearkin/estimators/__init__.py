@@ -1,6 +1,7 @@
 """scikit-learn's neighbours estimators, over `Index` and the one vote."""
 
 from nearkin.estimators.classifier import KNeighborsClassifier
+from nearkin.estimators.learned import LearnedNeighborsClassifier, LearnedNeighborsRegressor
 from nearkin.estimators.regressor import KNeighborsRegressor
 from nearkin.estimators.selection import KNeighborsClassifierCV
 from nearkin.estimators.unsupervised import KNeighborsTransformer, NearestNeighbors
@@ -10,5 +11,7 @@ __all__ = [
     "KNeighborsClassifierCV",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
+    "LearnedNeighborsClassifier",
+    "LearnedNeighborsRegressor",
     "NearestNeighbors",
 ]

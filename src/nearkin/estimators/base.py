@@ -1,4 +1,4 @@
-"""What the five estimators share: an index over X, `kneighbors`, and their saved form."""
+"""What the estimators share: an index over X, `kneighbors`, and their saved form."""
 
 import functools
 import numbers
@@ -11,14 +11,20 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import VALID_METRICS_SPARSE, BallTree, KDTree
-from sklearn.neighbors._base import KNeighborsMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin import distributed
 from nearkin.estimators import metrics, state, validation
 from nearkin.estimators.external import ExternalIndex
+from nearkin.estimators.private import (
+    Interval,
+    KNeighborsMixin,
+    StrOptions,
+    validate_parameter_constraints,
+)
+from nearkin.predict.growth import Addition, Growing
+from nearkin.predict.rule import WEIGHTINGS
 from nearkin.search.index import Index
 from nearkin.search.inputs import Rows
 from nearkin.search.metrics import Metric
@@ -28,9 +34,65 @@ COUNT = Interval(numbers.Integral, 1, None, closed="left")
 _SCALARS = {int, float, str, type(None)}
 
 
+VOTING: dict[str, list[Any]] = {
+    "weights": [StrOptions(set(WEIGHTINGS)), callable, None],
+    "temperature": [Interval(numbers.Real, 0, None, closed="neither")],
+}
+
+
+class Estimator(BaseEstimator):
+    """One that is fitted wholly or not at all, and that can be saved."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]]
+    n_features_in_: int
+
+    @contextmanager
+    def _fitting(self) -> Iterator[Self]:
+        """Check the parameters, and yield a draft that replaces the model once it is fitted."""
+        params = {name: getattr(self, name) for name in self._parameter_constraints}
+        if set(map(type, params.values())) <= _SCALARS:
+            _check_scalar_params(cast(Any, type(self)), **params)
+        else:
+            self._validate_params()
+        draft = object.__new__(type(self))
+        draft.__dict__.update(self.__dict__)
+        yield draft
+        self.__dict__ = draft.__dict__
+
+    def _state(self) -> dict[str, Any]:
+        """The fitted model as plain values, arrays and an `Index`."""
+        check_is_fitted(self)
+        params = self.get_params(deep=False)
+        return {
+            "params": {name: state.as_data(value, name) for name, value in params.items()},
+            "feature_names": getattr(self, "feature_names_in_", None),
+        }
+
+    @classmethod
+    def _from_state(cls, saved: dict[str, Any]) -> Self:
+        """The model that `_state` describes. Nothing in `saved` is trusted."""
+        try:
+            model = cls(**saved["params"])
+            model._validate_params()
+            model._restore(saved)
+            if (names := saved["feature_names"]) is not None:
+                is_text = names.ndim == 1 and all(isinstance(name, str) for name in names)
+                state.require(
+                    is_text and len(names) == model.n_features_in_, "its column names are wrong"
+                )
+                model.feature_names_in_ = names.astype(object)
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"not a consistent {cls.__name__}: {reason}") from error
+        return model
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+
 # The mixin makes `kneighbors_graph` from our `kneighbors`, and is how scikit-learn's functions
 # recognise a fitted neighbours estimator.
-class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
+class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, Estimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_neighbors": [COUNT, None],
         "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
@@ -40,7 +102,7 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
         "metric_params": [dict, None],
         "n_jobs": [numbers.Integral, None],
     }
-    n_features_in_: int
+    _targets: Growing
 
     def __init__(
         self,
@@ -89,6 +151,10 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
         return super().kneighbors_graph(X, self._k if n_neighbors is None else n_neighbors, mode)
 
     @property
+    def n_samples_fit_(self) -> int:
+        return self._index.shape[0]
+
+    @property
     def _k(self) -> int:
         return self.n_neighbors
 
@@ -96,21 +162,6 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
     def _fit_X(self) -> Rows:
         """A copy of the training rows, under the name that scikit-learn's estimators share."""
         return self._local_index("reading them back").take(np.arange(self.n_samples_fit_))
-
-    @contextmanager
-    def _fitting(self) -> Iterator[None]:
-        """Check the parameters, and leave the model as it was if fitting fails."""
-        params = {name: getattr(self, name) for name in self._parameter_constraints}
-        if set(map(type, params.values())) <= _SCALARS:
-            _check_scalar_params(cast(Any, type(self)), **params)
-        else:
-            self._validate_params()
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
 
     def _training_rows(self, X: Any) -> Any:
         if isinstance(X, KNeighborsMixin):
@@ -133,10 +184,11 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
     def _install(self, index: Any, metric: Any, params: dict[str, Any]) -> None:
         self._index = index
         self.effective_metric_, self.effective_metric_params_ = metric, params
-        self.n_samples_fit_, self.n_features_in_ = index.shape
+        self.n_features_in_ = index.shape[1]
 
     def _fit_supervised(self, X: Any, y: Any) -> NDArray[Any]:
         """Index X, and return y as an array that matches it."""
+        X, y = distributed.in_step(X, y)
         rows, y = self._training_rows(X), validation.as_targets(self, y)
         self._build(rows, self.metric)
         validation.check_lengths(self.n_samples_fit_, y)
@@ -150,18 +202,18 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
     def _more(self, X: Any, y: Any) -> tuple[Rows, NDArray[Any]]:
         """The arguments of `partial_fit` as matching arrays."""
         self._local_index("partial_fit")
+        X, y = distributed.in_step(X, y)
         X = X.compute() if distributed.is_dask(X) else X
         rows, y = validation.as_features(self, X, reset=False), validation.as_targets(self, y)
         validation.check_lengths(rows.shape[0], y)
         return rows, y
 
-    def _add(self, rows: Rows) -> None:
+    def _add(self, rows: Rows, addition: Addition) -> None:
         try:
-            self._index.add(rows)
+            self._targets.add(self._index, rows, addition)
         except ValueError:
             validation.refuse_gaps(rows, self.effective_metric_)
             raise
-        self.n_samples_fit_ = self._index.shape[0]
 
     def _local_index(self, purpose: str) -> Any:
         """The index, for what only one machine can do."""
@@ -206,29 +258,12 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
         return finisher()(found)
 
     def _state(self) -> dict[str, Any]:
-        """The fitted model as plain values, arrays and an `Index`."""
-        check_is_fitted(self)
-        index = self._local_index("saving")
-        params = self.get_params(deep=False)
-        return {
-            "params": {name: state.as_data(value, name) for name, value in params.items()},
+        saved, index = super()._state(), self._local_index("saving")
+        return saved | {
             "metric": state.as_data(self.effective_metric_, "metric"),
             "metric_params": state.as_data(self.effective_metric_params_, "metric_params"),
-            "feature_names": getattr(self, "feature_names_in_", None),
             "rows": index if isinstance(index, Index) else index.data,
         }
-
-    @classmethod
-    def _from_state(cls, saved: dict[str, Any]) -> Self:
-        """The model that `_state` describes. Nothing in `saved` is trusted."""
-        try:
-            model = cls(**saved["params"])
-            model._validate_params()
-            model._restore(saved)
-        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise ValueError(f"not a consistent {cls.__name__}: {reason}") from error
-        return model
 
     def _restore(self, saved: dict[str, Any]) -> None:
         index, metric = saved["rows"], saved["metric"]
@@ -244,14 +279,10 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
             state.require(Metric(index.metric, index.p) == known, "its index has another metric")
             state.require(len(index) == index.shape[0], "its index has removed rows")
         self._install(index, metric, params)
-        if (names := saved["feature_names"]) is not None:
-            is_text = names.ndim == 1 and all(isinstance(name, str) for name in names)
-            state.require(is_text and len(names) == index.shape[1], "its column names are wrong")
-            self.feature_names_in_ = names.astype(object)
 
 
 @functools.lru_cache(maxsize=256, typed=True)
-def _check_scalar_params(kind: type[NeighborsEstimator], **params: Any) -> None:
+def _check_scalar_params(kind: type[Estimator], **params: Any) -> None:
     """Remembered, because the check takes longer than fitting a small table."""
     validate_parameter_constraints(kind._parameter_constraints, params, kind.__name__)
 

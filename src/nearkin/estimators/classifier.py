@@ -1,31 +1,34 @@
 """`KNeighborsClassifier`, and the voting that it shares with `KNeighborsClassifierCV`."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from nearkin.estimators import state, weighting
-from nearkin.estimators.base import NeighborsEstimator
-from nearkin.estimators.targets import Labels, Output
-from nearkin.predict import balance
-from nearkin.predict.vote import (
+from nearkin.estimators import state, targets
+from nearkin.estimators.base import VOTING, NeighborsEstimator
+from nearkin.estimators.private import StrOptions
+from nearkin.predict.growth import Growing, followed_by
+from nearkin.predict.model import Model
+from nearkin.predict.rule import (
     DEFAULT_TEMPERATURE,
     TIE_RULES,
+    ClassWeight,
+    Rule,
     Weighting,
     check_options,
-    shares,
-    vote,
+    weights_of_classes,
 )
+from nearkin.predict.targets import Labels
 from nearkin.search.results import Neighbors
 
 
-class Explanation(NamedTuple):
+class NeighborVotes(NamedTuple):
     """A prediction for each query, then (queries, k) arrays about its neighbours, nearest first."""
 
     prediction: NDArray[Any]
@@ -35,56 +38,34 @@ class Explanation(NamedTuple):
     shares: NDArray[np.float64]  # each neighbour's part of the vote
 
 
-class Election(NamedTuple):
-    """All that turns neighbours into answers. It holds no index, so Dask can send it anywhere."""
+def _predictions(models: list[Any], found: Neighbors) -> NDArray[Any]:
+    columns = [each.targets.names[each.rule.winners(each.ballots(found))] for each in models]
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
-    outputs: list[Output]
-    class_weights: list[NDArray[np.float64] | None]
-    weights: Weighting
-    temperature: float
-    ties: str
 
-    def predict(self, found: Neighbors) -> NDArray[Any]:
-        columns = [
-            labels[vote(classes, weights, self.ties).winner]
-            for labels, classes, weights in self._ballots(found)
-        ]
-        return columns[0] if len(columns) == 1 else np.column_stack(columns)
+def _shares(models: list[Any], found: Neighbors) -> Any:
+    tables = [each.rule.shares(each.ballots(found), len(each.targets.names)) for each in models]
+    return tables[0] if len(tables) == 1 else tables
 
-    def probabilities(self, found: Neighbors) -> Any:
-        tables = [
-            shares(classes, weights, len(labels))
-            for labels, classes, weights in self._ballots(found)
-        ]
-        return tables[0] if len(tables) == 1 else tables
 
-    def explain(self, found: Neighbors) -> list[NDArray[Any]]:
-        """The fields of each output's `Explanation`, in one flat list as Dask needs them."""
-        arrays = []
-        for labels, classes, weights in self._ballots(found):
-            prediction = labels[vote(classes, weights, self.ties).winner]
-            parts = np.ones(classes.shape) if weights is None else weights
-            parts = parts / parts.sum(axis=1, keepdims=True)
-            arrays += [prediction, found.rows, found.distances, labels[classes], parts]
-        return arrays
-
-    def _ballots(self, found: Neighbors) -> list[tuple[Any, Any, Any]]:
-        """For each output: its labels, and the neighbours' classes and weights."""
-        rule = self.weights if len(found.rows) else None  # spares a user's function an empty block
-        ballots = []
-        for output, by_class in zip(self.outputs, self.class_weights, strict=True):
-            classes = output.classes[found.rows]
-            weights = balance.weigh_neighbors(
-                found.distances, classes, rule, by_class, self.temperature
-            )
-            ballots.append((output.labels, classes, weighting.usable(weights)))
-        return ballots
+def _votes(models: list[Any], found: Neighbors) -> list[NDArray[Any]]:
+    """The fields of each output's `NeighborVotes`, in one flat list as Dask needs them."""
+    arrays = []
+    for model in models:
+        weights = model.rule.weigh(ballots := model.ballots(found))
+        parts = np.ones(found.rows.shape) if weights is None else weights
+        labels, parts = (
+            model.targets.names[ballots.values],
+            parts / parts.sum(axis=1, keepdims=True),
+        )
+        arrays += [_predictions([model], found), found.rows, found.distances, labels, parts]
+    return arrays
 
 
 class VotingEstimator(ClassifierMixin, NeighborsEstimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **NeighborsEstimator._parameter_constraints,
-        **weighting.CONSTRAINTS,
+        **VOTING,
         "ties": [StrOptions(set(TIE_RULES))],
         "class_weight": [StrOptions({"balanced"}), Mapping, list, None],
     }
@@ -92,42 +73,52 @@ class VotingEstimator(ClassifierMixin, NeighborsEstimator):
     ties: str
     class_weight: Any
     temperature: float
-    _labels: Labels
+
+    @property
+    def _outputs(self) -> list[Any]:
+        return self._targets.now(self._index)
 
     @property
     def classes_(self) -> Any:
         """The labels, lowest first; a list of such arrays if there are several outputs."""
-        outputs = self._labels.now()
-        return outputs[0].labels if len(outputs) == 1 else [output.labels for output in outputs]
+        outputs = self._outputs
+        return outputs[0].names if len(outputs) == 1 else [output.names for output in outputs]
 
     @property
     def outputs_2d_(self) -> bool:
-        return len(self._labels.now()) > 1
+        return len(self._outputs) > 1
 
     def predict(self, X: Any) -> Any:
         """The label of each row. `X=None` predicts each training row from the others."""
-        return self._answer(X, lambda: self._election().predict)
+        return self._answer(X, lambda: partial(_predictions, self._models()))
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, in the order of `classes_`."""
-        return self._answer(X, lambda: self._election().probabilities)
+        return self._answer(X, lambda: partial(_shares, self._models()))
 
     def explain(self, X: Any) -> Any:
-        """An `Explanation`: each prediction with the neighbours that made it."""
-        arrays, size = self._answer(X, lambda: self._election().explain), len(Explanation._fields)
-        each = [Explanation(*arrays[at : at + size]) for at in range(0, len(arrays), size)]
+        """Each `prediction`, with its neighbours' `rows`, `distances`, `labels` and `shares`."""
+        arrays, size = (
+            self._answer(X, lambda: partial(_votes, self._models())),
+            len(NeighborVotes._fields),
+        )
+        each = [NeighborVotes(*arrays[at : at + size]) for at in range(0, len(arrays), size)]
         return each[0] if len(each) == 1 else each
 
     @property
     def _weighting(self) -> Weighting:
         return self.weights
 
-    def _election(self) -> Election:
-        weights, outputs = self._weighting, self._labels.now()
+    def _models(self) -> list[Model]:
+        """One for each output. They hold no index, so that Dask can send them anywhere."""
+        weights, outputs = self._weighting, self._outputs
         check_options(weights, self.ties)
-        return Election(outputs, self._class_weights(outputs), weights, self.temperature, self.ties)
+        return [
+            Model(None, labels, Rule(self._k, weights, self.ties, by_class, self.temperature))
+            for labels, by_class in zip(outputs, self._class_weights(outputs), strict=True)
+        ]
 
-    def _class_weight_settings(self, count: int) -> list[balance.ClassWeight]:
+    def _class_weight_settings(self, count: int) -> list[ClassWeight]:
         if not isinstance(self.class_weight, list):
             return [self.class_weight] * count
         if len(self.class_weight) != count:
@@ -137,24 +128,29 @@ class VotingEstimator(ClassifierMixin, NeighborsEstimator):
             )
         return self.class_weight
 
-    def _class_weights(self, outputs: list[Output]) -> list[NDArray[np.float64] | None]:
+    def _class_weights(self, outputs: list[Labels]) -> list[NDArray[np.float64] | None]:
         if self.class_weight is None:
             return [None] * len(outputs)
         settings = self._class_weight_settings(len(outputs))
         return [
-            balance.weights_of_classes(setting, output.labels, output.counts)
+            weights_of_classes(setting, output)
             for setting, output in zip(settings, outputs, strict=True)
         ]
 
-    def _learn_labels(self, y: NDArray[Any], *, complete: bool = True) -> None:
+    def _learn_labels(self, y: NDArray[Any], classes: Any = None, *, complete: bool = True) -> None:
         """`complete` says that no more classes are to come."""
-        self._labels = Labels.of(y)
-        outputs = self._labels.now()
+        outputs = targets.labels_of(y)
+        if declared := targets.declared(outputs, classes):
+            outputs = [
+                followed_by(each, each.names[:0], [more])
+                for each, more in zip(outputs, declared, strict=True)
+            ]
+        self._targets = Growing([*outputs])
         self._class_weights(outputs)
         for setting, output in zip(self._class_weight_settings(len(outputs)), outputs, strict=True):
             if complete and isinstance(setting, Mapping):
                 # A fold may lack a class, so a stray key is a slip only if a class has no weight.
-                labels = set(output.labels.tolist())
+                labels = set(output.names.tolist())
                 stray = [key for key in setting if key not in labels]
                 if stray and labels - set(setting):
                     raise ValueError(
@@ -165,7 +161,7 @@ class VotingEstimator(ClassifierMixin, NeighborsEstimator):
     def _state(self) -> dict[str, Any]:
         saved = super()._state()
         saved["outputs"] = [
-            {"labels": labels, "classes": classes} for labels, classes, _ in self._labels.now()
+            {"labels": labels, "classes": classes} for labels, classes, _ in self._outputs
         ]
         return saved
 
@@ -179,9 +175,9 @@ class VotingEstimator(ClassifierMixin, NeighborsEstimator):
             matches = classes.dtype.kind in "iu" and classes.shape == (self.n_samples_fit_,)
             state.require(matches, "it does not have a class for each row")
             state.require(0 <= classes.min() <= classes.max() < len(labels), "a class has no label")
-            outputs.append(Output.of(labels, classes.astype(np.int64, copy=False)))
+            outputs.append(Labels.of(labels, classes.astype(np.int64, copy=False)))
         state.require(outputs, "it has no labels")
-        self._labels = Labels(outputs)
+        self._targets = Growing([*outputs])
         self._class_weights(outputs)
 
 
@@ -214,7 +210,7 @@ class KNeighborsClassifier(VotingEstimator):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         ties: str = "lowest",
-        class_weight: balance.ClassWeight | list[balance.ClassWeight] = None,
+        class_weight: ClassWeight | list[ClassWeight] = None,
         temperature: float = DEFAULT_TEMPERATURE,
     ) -> None:
         super().__init__(n_neighbors, algorithm, leaf_size, metric, p, metric_params, n_jobs)
@@ -230,8 +226,8 @@ class KNeighborsClassifier(VotingEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of the rows and their labels. `y` may have a column for each output."""
-        with self._fitting():
-            self._learn_labels(self._fit_supervised(X, y))
+        with self._fitting() as draft:
+            draft._learn_labels(draft._fit_supervised(X, y))
         return self
 
     @available_if(NeighborsEstimator._can_grow)
@@ -243,11 +239,8 @@ class KNeighborsClassifier(VotingEstimator):
         """
         if self.__sklearn_is_fitted__():
             rows, y = self._more(X, y)
-            self._labels.extend(y, classes, lambda: self._add(rows))
+            self._add(rows, targets.more_labels(self._targets.settled, y, classes))
             return self
-        with self._fitting():
-            y = self._fit_supervised(X, y)
-            self._learn_labels(y, complete=False)
-            if classes is not None:
-                self._labels.extend(y[:0], classes, lambda: None)
+        with self._fitting() as draft:
+            draft._learn_labels(draft._fit_supervised(X, y), classes, complete=False)
         return self

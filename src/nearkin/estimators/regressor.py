@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from nearkin.estimators import state, weighting
-from nearkin.estimators.base import NeighborsEstimator
-from nearkin.estimators.targets import Values
-from nearkin.predict.vote import DEFAULT_TEMPERATURE, Weighting, check_options, weigh
+from nearkin.estimators import state, targets
+from nearkin.estimators.base import VOTING, NeighborsEstimator
+from nearkin.predict.growth import Growing
+from nearkin.predict.model import Model
+from nearkin.predict.rule import DEFAULT_TEMPERATURE, Rule, Weighting, check_options
+from nearkin.predict.targets import Quantities
 from nearkin.search.results import Neighbors
 
 
@@ -25,7 +27,7 @@ class KNeighborsRegressor(RegressorMixin, NeighborsEstimator):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **NeighborsEstimator._parameter_constraints,
-        **weighting.CONSTRAINTS,
+        **VOTING,
     }
 
     def __init__(
@@ -47,8 +49,8 @@ class KNeighborsRegressor(RegressorMixin, NeighborsEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of the rows and their targets. `y` may have a column for each output."""
-        with self._fitting():
-            self._values = Values(self._fit_supervised(X, y))
+        with self._fitting() as draft:
+            draft._targets = Growing([Quantities(targets.as_numbers(draft._fit_supervised(X, y)))])
         return self
 
     @available_if(NeighborsEstimator._can_grow)
@@ -57,34 +59,32 @@ class KNeighborsRegressor(RegressorMixin, NeighborsEstimator):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y)
         rows, y = self._more(X, y)
-        self._values.extend(y, lambda: self._add(rows))
+        self._add(rows, targets.more_quantities(self._targets.settled, y))
         return self
 
     def predict(self, X: Any) -> Any:
         """The target of each row. `X=None` predicts each training row from the others."""
         check_options(self.weights, "lowest")
-        rule, temperature = self.weights, self.temperature
-        return self._answer(X, lambda: partial(_average, self._values.now(), rule, temperature))
+        return self._answer(X, lambda: partial(_means, self._model()))
+
+    def _model(self) -> Model:
+        """It holds no index, so that Dask can send it anywhere."""
+        (quantities,) = self._targets.now(self._index)
+        return Model(None, quantities, Rule(self._k, self.weights, temperature=self.temperature))
 
     def _state(self) -> dict[str, Any]:
-        return {**super()._state(), "targets": self._values.now()}
+        return {**super()._state(), "targets": self._model().targets.values}
 
     def _restore(self, saved: dict[str, Any]) -> None:
         super()._restore(saved)
         y = saved["targets"]
         matches = y.ndim in (1, 2) and y.size and len(y) == self.n_samples_fit_
         state.require(matches, "it does not have a target for each row")
-        self._values = Values(y)
+        self._targets = Growing([Quantities(targets.as_numbers(y))])
 
 
-def _average(
-    values: NDArray[Any], rule: Weighting, temperature: float, found: Neighbors
-) -> NDArray[np.floating]:
-    near = values[found.rows]
-    if rule in (None, "uniform"):
-        return near.mean(axis=1)
-    weights = weighting.usable(weigh(found.distances, rule, temperature)) if len(near) else None
-    if weights is None:  # no queries, which a user's function need not be ready for
-        return np.empty((0, *values.shape[1:]))
-    weights = weights if near.ndim == 2 else weights[:, :, None]
-    return (near * weights).sum(axis=1) / weights.sum(axis=1)
+def _means(model: Model, found: Neighbors) -> NDArray[np.floating]:
+    means = model.rule.mean(model.ballots(found))
+    return (
+        means if model.rule.weights in (None, "uniform") else means.astype(np.float64, copy=False)
+    )

@@ -14,7 +14,8 @@ from scipy.special import xlogy
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
-from nearkin.predict.sweep import LeftOut, Score, mean_score
+from nearkin.predict.rule import Rule, first
+from nearkin.predict.scores import HeldOut, Score
 from nearkin.search.inputs import Rows
 
 _EPSILON = np.finfo(np.float64).eps
@@ -75,34 +76,33 @@ class _Replay(ClassifierMixin, BaseEstimator):
 
 
 def score(
-    scoring: Any,
-    left: LeftOut,
-    labels: NDArray[Any],
-    winners: NDArray[np.int64],
-    shares: Callable[[int], NDArray[np.float64]],
-    X: Rows,
+    scoring: Any, held: HeldOut, labels: NDArray[Any], rule: Rule, sizes: NDArray[np.int64], X: Rows
 ) -> Score:
-    """Score each column of `winners`. `shares(column)` gives that column's probabilities."""
-    if scoring in _ACCURACY:
-        return left.accuracy(winners)
-    if scoring == "balanced_accuracy":
-        return left.balanced_accuracy(winners)
+    """Score the rule with each of `sizes` as its k."""
+
+    def shares(column: int) -> NDArray[np.float64]:
+        return rule.shares(first(held.ballots, sizes[column]), len(labels))
+
+    winners = rule.votes_at(held.ballots, sizes).winner
+    right = winners == held.truth[:, None]
+    if scoring in (*_ACCURACY, "balanced_accuracy"):
+        return held.mean(right, balanced=scoring == "balanced_accuracy")
     columns, name = range(winners.shape[1]), scoring if isinstance(scoring, str) else ""
     if name in _FROM_SHARES:
-        each = np.arange(len(left.truth))
+        each = np.arange(len(held.truth))
         parts = [
-            _FROM_SHARES[name](table, table[each, left.truth], left.truth)
+            _FROM_SHARES[name](table, table[each, held.truth], held.truth)
             for table in map(shares, columns)
         ]
-        return mean_score(np.column_stack(parts), groups=left.groups)
+        return held.mean(np.column_stack(parts))
 
-    scorer, y = get_scorer(scoring), labels[left.truth]
+    scorer, y = get_scorer(scoring), labels[held.truth]
     replays = (_Replay(X, labels, winners[:, at], partial(shares, at)) for at in columns)
     means = np.array([scorer(replay, X, y) for replay in replays], np.float64)
     errors = np.full(len(means), np.nan)
     if name == "recall_macro":
-        errors = left.balanced_accuracy(winners).standard_error
+        errors = held.mean(right, balanced=True).standard_error
     elif name in _FROM_NUMBERS:
         losses = _FROM_NUMBERS[name](y.astype(float)[:, None], labels.astype(float)[winners])
-        errors = mean_score(losses, groups=left.groups).standard_error
+        errors = held.mean(losses).standard_error
     return Score(means, errors)

@@ -9,19 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import get_scorer_names
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 
-from nearkin.distributed import is_dask
-from nearkin.estimators import scoring, state, validation, weighting
-from nearkin.estimators.base import COUNT
+from nearkin.distributed import in_step, is_dask
+from nearkin.estimators import scoring, state, validation
+from nearkin.estimators.base import COUNT, VOTING
 from nearkin.estimators.classifier import VotingEstimator
-from nearkin.predict import balance, sweep
-from nearkin.predict.vote import DEFAULT_TEMPERATURE, Weighting, shares, weigh
+from nearkin.estimators.private import StrOptions, validate_parameter_constraints
+from nearkin.predict import scores
+from nearkin.predict.model import Model
+from nearkin.predict.rule import DEFAULT_TEMPERATURE, ClassWeight, Rule, Weighting
 
+SAMPLE_ROWS = 20_000  # enough to hold the standard error of an accuracy under 0.4 points
 _ONE_CANDIDATE: dict[str, list[Any]] = {
     "metric": VotingEstimator._parameter_constraints["metric"],
     "n_neighbors": [COUNT],
-    "weights": weighting.CONSTRAINTS["weights"],
+    "weights": VOTING["weights"],
 }
 
 
@@ -67,10 +69,10 @@ class KNeighborsClassifierCV(VotingEstimator):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         ties: str = "lowest",
-        class_weight: balance.ClassWeight = None,
+        class_weight: ClassWeight = None,
         temperature: float = DEFAULT_TEMPERATURE,
         scoring: Any = None,
-        sample_rows: int | None = sweep.SAMPLE_ROWS,
+        sample_rows: int | None = SAMPLE_ROWS,
         random_state: Any = 0,
     ) -> None:
         super().__init__(n_neighbors, algorithm, leaf_size, metric, p, metric_params, n_jobs)
@@ -91,15 +93,16 @@ class KNeighborsClassifierCV(VotingEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Score every combination and keep the best. `groups` are left out whole."""
-        with self._fitting():
+        with self._fitting() as draft:
             if is_dask(X):
                 raise ValueError("leave-one-out needs X on one machine: choose k on a sample of it")
-            rows, y = self._training_rows(X), validation.as_targets(self, y)
+            X, y = in_step(X, y)
+            rows, y = draft._training_rows(X), validation.as_targets(self, y)
             validation.check_lengths(rows.shape[0], y)
             if y.ndim == 2 and y.shape[1] > 1:
                 raise ValueError(f"y has shape {y.shape}: choose k for one output at a time")
-            self._learn_labels(y)
-            self._sweep(rows, sweep.group_codes(groups, len(y)))
+            draft._learn_labels(y)
+            draft._choose(rows, scores.group_codes(groups, len(y)))
         return self
 
     @property
@@ -120,59 +123,50 @@ class KNeighborsClassifierCV(VotingEstimator):
             validate_parameter_constraints(_ONE_CANDIDATE, {name: each}, type(self).__name__)
         return [each.item() if isinstance(each, np.generic) else each for each in values]
 
-    def _sweep(self, rows: Any, groups: NDArray[np.int64] | None) -> None:
-        classes = self._labels.now()[0].classes
+    def _choose(self, rows: Any, groups: NDArray[np.int64] | None) -> None:
+        labels: Any = self._targets.settled[0]
+        (by_class,) = self._class_weights([labels])
         metrics = self._candidates("metric", self.metric)
         weightings = self._candidates("weights", self.weights)
         if self.n_neighbors is None:
-            tried = sweep.default_sizes(classes, groups).tolist()
+            tried = _default_sizes(len(labels.classes), groups)
         else:
             tried = self._candidates("n_neighbors", self.n_neighbors)
         sizes, places = np.unique(tried, return_inverse=True)
-        seed = self.random_state
-        if not isinstance(seed, numbers.Integral):
-            seed = check_random_state(seed).randint(2**31 - 1)
+        scored = self._scored_rows(labels.classes)
+        rules = [
+            Rule(sizes[-1], each, self.ties, by_class, self.temperature) for each in weightings
+        ]
 
-        scores, best = [], None
+        results, best = [], None
         for metric in metrics:
             self._build(rows, metric)
-            left = sweep.leave_out(
-                self._index,
-                classes,
-                sizes[-1],
-                groups=groups,
-                sample_rows=self.sample_rows,
-                seed=int(seed),
-                every_class=not scoring.is_worked_out_here(self.scoring),
+            held = scores.hold_out(Model(self._index, labels, rules[0]), scored, sizes[-1], groups)
+            X = self._index.take(scored) if callable(self.scoring) else scored
+            table = np.stack(
+                [scoring.score(self.scoring, held, labels.names, rule, sizes, X) for rule in rules],
+                axis=-1,
             )
-            table = np.stack([self._score(left, sizes, each) for each in weightings], axis=-1)
-            scores.append(table[:, places].reshape(2, -1))
-            top = _comparable(scores[-1][0]).max()
+            results.append(table[:, places].reshape(2, -1))
+            top = _comparable(results[-1][0]).max()
             if best is None or top > best[0]:
                 best = top, (self._index, self.effective_metric_, self.effective_metric_params_)
         assert best is not None
         self._install(*best[1])
-        self._report(metrics, tried, weightings, *np.hstack(scores))
+        self._report(metrics, tried, weightings, *np.hstack(results))
 
-    def _score(self, left: sweep.LeftOut, sizes: NDArray[np.int64], rule: Weighting) -> sweep.Score:
-        outputs = self._labels.now()
-        labels, (by_class,) = outputs[0].labels, self._class_weights(outputs)
-
-        def checked(distances: NDArray[np.float64]) -> Any:
-            return weighting.usable(weigh(distances, rule))
-
-        weights = checked if callable(rule) else rule
-
-        def probabilities(column: int) -> NDArray[np.float64]:
-            k = sizes[column]
-            each = left.weights(k, weights, by_class, self.temperature)
-            return shares(left.classes[:, :k], each, len(labels))
-
-        if np.isnan(left.neighbors.distances[:, -1]).any():
-            weighting.usable(left.weights(sizes[-1], weights))
-        winners = left.votes(sizes, weights, self.ties, by_class, self.temperature).winner
-        X = self._index.take(left.rows) if callable(self.scoring) else left.rows
-        return scoring.score(self.scoring, left, labels, winners, probabilities, X)
+    def _scored_rows(self, classes: NDArray[np.int64]) -> NDArray[np.int64]:
+        """scikit-learn's scorers also get a row of each class that a sample missed."""
+        if self.sample_rows is None or len(classes) <= self.sample_rows:
+            return np.arange(len(classes))
+        seed = self.random_state
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        shuffled = np.random.default_rng(int(seed)).permutation(len(classes))
+        rows = np.sort(shuffled[: self.sample_rows])
+        if scoring.is_worked_out_here(self.scoring):
+            return rows
+        return np.union1d(rows, shuffled[np.unique(classes[shuffled], return_index=True)[1]])
 
     def _report(
         self,
@@ -225,5 +219,14 @@ class KNeighborsClassifierCV(VotingEstimator):
         self._report(metrics, sizes, weightings, means, errors)
 
 
-def _comparable(scores: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.where(np.isnan(scores), -np.inf, scores)
+def _default_sizes(count: int, groups: NDArray[np.int64] | None) -> list[int]:
+    """k from 1 to 50, less those above the fewest neighbours that any row is left with."""
+    largest = count - (1 if groups is None else np.bincount(groups).max())
+    if largest < 1:
+        have = f"{count} sample" if groups is None else "one group"
+        raise ValueError(f"nothing is left after leaving out {have}: give at least two")
+    return list(range(1, min(largest, scores.LARGEST_DEFAULT_K) + 1))
+
+
+def _comparable(means: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.where(np.isnan(means), -np.inf, means)

@@ -7,20 +7,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.neighbors._base import RadiusNeighborsMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.distributed import is_dask
 from nearkin.estimators import validation
 from nearkin.estimators.base import NeighborsEstimator
+from nearkin.estimators.private import Interval, RadiusNeighborsMixin, StrOptions
 
 
 class _Unsupervised(NeighborsEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep a copy of the rows. `y` is ignored."""
-        with self._fitting():
-            self._build(self._training_rows(X), self.metric)
+        with self._fitting() as draft:
+            draft._build(draft._training_rows(X), self.metric)
         return self
 
 

@@ -13,6 +13,7 @@ from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
 from nearkin.distributed import is_dask
+from nearkin.predict.targets import as_labels
 from nearkin.search import inputs
 
 
@@ -62,6 +63,11 @@ def as_targets(estimator: Any, y: Any) -> NDArray[Any]:
         )
     if np.ma.is_masked(y):
         raise ValueError("y has masked cells: fill them in or drop their rows")
+    is_text = (type(y) is list and y and set(map(type, y)) == {str}) or str(
+        getattr(y, "dtype", "")
+    ) == "String"
+    if is_text:
+        return as_labels(y, "y")
     values = np.asarray(y) if type(y) is list or hasattr(y, "__array__") else np.empty(())
     kind = values.dtype.kind
     if values.ndim == 1 and kind in "OT":

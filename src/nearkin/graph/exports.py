@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin import files
+from nearkin.columns import labels as labelling
 from nearkin.graph import cells, columns, headers
 from nearkin.graph.columns import Numbers
 from nearkin.graph.headers import Field
@@ -185,8 +186,23 @@ def _schemas(source: _Source, fallback: str) -> list[Schema]:
         properties = _properties(source.take(rows), name, shared=len(groups) > 1)
         if labels is not None and (labels.gather(rows).list.len() > 1).any():
             properties["_labels"] = labels.gather(rows)
-        schemas.append(Schema(name, rows, properties))
+        schemas.append(Schema(name, rows, properties, _blanks(source, properties)))
     return schemas
+
+
+def _blanks(source: _Source, properties: dict[str, pl.Series]) -> dict[str, list[str] | None]:
+    """What `fill` would take for blanks in each text column, were it the label."""
+    found: dict[str, list[str] | None] = {}
+    for field in source.fields if not source.exact else ():
+        values = properties.get(field.name) if field.dtype is None else None
+        if values is not None and values.dtype == pl.String and values.is_in(labelling.MARKS).any():
+            try:
+                found[field.name] = labelling.written_blanks(
+                    source.table, field.column, values.unique()
+                )
+            except labelling.AmbiguousBlankError:
+                found[field.name] = None
+    return found
 
 
 def _properties(source: _Source, schema: str, *, shared: bool) -> dict[str, pl.Series]:

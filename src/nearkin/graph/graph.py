@@ -6,23 +6,25 @@ import threading
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 import polars as pl
 
-from nearkin import files
+from nearkin import files, forks
 from nearkin.graph import columns, exports, memory, saving, voters
 from nearkin.graph.columns import Numbers
 from nearkin.graph.nodes import Nodes, Schema
-from nearkin.graph.voters import COSINE, Settings, Voters
+from nearkin.graph.voters import COSINE, Comparison, Voters
 from nearkin.messages import warn
-from nearkin.predict.vote import Weighting, check_options
+from nearkin.predict.rule import Rule, Weighting, check_options
 from nearkin.search.inputs import check_count
 from nearkin.search.metrics import resolve
 
 if TYPE_CHECKING:
     from nearkin.graph.uql import Results
+    from nearkin.predict.fitting import Study
+    from nearkin.predict.results import Evaluation
 
 PathLike: TypeAlias = str | os.PathLike[str]
 MAX_HOPS = 100
@@ -59,10 +61,12 @@ class Graph:
         return Nodes(now.ids, now.uuids, now.schemas, now.edges)
 
     def __setstate__(self, nodes: Nodes) -> None:
-        vars(self).update(vars(self._of(nodes)))
+        Graph.__init__(self)
+        self._nodes = nodes
 
     @classmethod
     def _of(cls, nodes: Nodes) -> Self:
+        forks.claim_polars()
         graph = cls()
         graph._nodes = nodes
         return graph
@@ -111,8 +115,9 @@ class Graph:
 
     @classmethod
     def from_networkx(cls, network: Any, *, schema: str | None = None) -> Self:
-        """Nodes and edges of a NetworkX graph. A node's `_id` is its key, as text.
+        """Nodes and edges of a NetworkX graph.
 
+        A node's `_id` is its key as text, and a key that is a whole number is its `_uuid` too.
         Attributes become properties, but for `_uuid` and `_schema`, which set those.
         """
         nodes, edges = memory.network_frames(network)
@@ -183,7 +188,7 @@ class Graph:
         voters.check_schema(now, schema, rows[0], named)
         electorate = Voters.of(now, schema, settings)
         electorate.require_usable(rows[0])
-        outcome = electorate.elect(rows, k, weights, ties)
+        outcome = electorate.elect(rows, Rule(k, weights, ties))
 
         chosen = outcome.voters[0][outcome.voters[0] >= 0]
         positions = electorate.positions[chosen]
@@ -204,46 +209,76 @@ class Graph:
             )
         ]
         return Election(
-            electorate.labels.item(int(outcome.winners[0])) if neighbors else None,
-            int(outcome.counts[0]),
+            electorate.labels.item(int(outcome.tally.winners[0])) if neighbors else None,
+            int(outcome.tally.counts[0]),
             neighbors,
             len(schema.positions) - len(electorate.positions) - (not electorate.votes[rows[0]]),
         )
 
     def classify(
         self,
-        properties: str | Sequence[str],
-        label: str,
-        k: int,
+        properties: str | Sequence[str] | None = None,
+        label: str | None = None,
+        k: int | None = None,
         *,
         nodes: Iterable[str | int] | None = None,
         schema: str | None = None,
         write: str | None = None,
-        metric: str = "cosine",
+        metric: str | None = None,
         p: float = 2,
-        weights: Weighting = "uniform",
+        weights: Weighting = None,
         ties: str = "nearest",
-        hops: int = 0,
+        hops: int | None = None,
     ) -> pl.DataFrame:
-        """`knn` for every unlabelled node at once, or for `nodes`, each leaving itself out.
+        """Label every unlabelled node at once, or `nodes`, each leaving itself out.
 
-        The frame has `_id`, `_uuid`, `prediction`, `count` and `share`. A node that cannot be
-        compared gets a null prediction, with a warning. `write` names a property, new or not, in
-        which to store the predictions. `schema` is needed only if several have these properties.
+        With `properties` and `k` this is the vote of `knn`, except that nodes tied at the k-th
+        distance share the last places. Otherwise the properties, the distance, k and the hops are
+        chosen as for a table.
+
+        Parameters
+        ----------
+        properties, label, k, metric, p, weights, ties, hops
+            As for `knn`. Only `label` is needed.
+        nodes : `_id`s or `_uuid`s, optional
+            The nodes to label.
+        schema : str, optional
+            Needed only if several have these properties.
+        write : str, optional
+            A property, new or not, in which to store the predictions.
+
+        Returns
+        -------
+        A frame of `_id`, `_uuid`, `prediction`, `count` and `share`. A node that cannot be compared
+        gets a null prediction, with a warning.
         """
+        forks.claim_polars()
         check_options(weights, ties)
-        k = check_count(k)
+        k = None if k is None else check_count(k)
         with self._changing if write is not None else nullcontext():
             now = self._nodes
-            named, settings = _settings(now, properties, label, metric, p, hops)
-            if schema is not None and named not in (None, now.schema(schema).name):
-                raise ValueError(f"schema is {schema!r} but the properties are of {named!r}")
-            home, rows = _targets(now, nodes, schema or named, settings)
-            electorate = Voters.of(now, home, settings)
-            outcome = electorate.elect(rows, k, weights, ties)
-            predictions = electorate.elected(outcome)
-            if faults := electorate.faults(rows):
-                warn("; ".join(faults))
+            named, settings = _settings(
+                now, properties, label, metric or "cosine", p, hops or 0, schema
+            )
+            home, rows = _targets(now, nodes, named, settings)
+            if k is None or properties is None:
+                from nearkin.graph import tuned
+
+                if ties != "nearest" or callable(weights):
+                    raise ValueError(
+                        "ties and a function for weights need both properties and k: give those"
+                    )
+                study = _study(now, home, settings, k, metric, weights, hops)
+                names, tally = study.predictor.labels, tuned.elect(study, rows)
+            else:
+                electorate = Voters.of(now, home, settings)
+                names, tally = (
+                    electorate.labels,
+                    electorate.elect(rows, Rule(k, weights, ties), share_ties=True).tally,
+                )
+                if faults := electorate.faults(rows):
+                    warn("; ".join(faults))
+            predictions = columns.take(names.alias(""), tally.winners)
             if write is not None:
                 owner, name = voters.split_name(now, write)
                 if owner not in (None, home.name):
@@ -253,10 +288,40 @@ class Graph:
             {name: now.values(name, home.positions[rows]) for name in ("_id", "_uuid")}
             | {
                 "prediction": predictions,
-                "count": pl.Series(outcome.counts),
-                "share": pl.Series(outcome.shares, nan_to_null=True),
+                "count": pl.Series(tally.counts),
+                "share": pl.Series(tally.shares, nan_to_null=True),
             }
         )
+
+    def evaluate(
+        self,
+        properties: str | Sequence[str] | None = None,
+        label: str | None = None,
+        k: int | None = None,
+        *,
+        schema: str | None = None,
+        metric: str | None = None,
+        weights: str | None = None,
+        hops: int | None = None,
+    ) -> "Evaluation":
+        """How well `classify`, with the same arguments, labels nodes that it has not seen.
+
+        Labels that `classify` or a query stored are guesses: neither learnt from nor scored.
+        """
+        from nearkin.graph import tuned
+        from nearkin.predict import evaluation
+
+        forks.claim_polars()
+        now = self._nodes
+        named, settings = _settings(
+            now, properties, label, metric or "cosine", 2, hops or 0, schema
+        )
+        home = _schema_having(now, named, settings)
+        if k is None or properties is None:
+            study = _study(now, home, settings, k, metric, weights, hops)
+        else:
+            study = tuned.as_given(now, home, settings, k, weights)
+        return cast("Evaluation", evaluation.held_out(study.predictor))
 
     def query(self, text: str, *, folder: PathLike = ".") -> "Results":
         """Run UQL, and return a frame for each result under its name.
@@ -266,25 +331,58 @@ class Graph:
         """
         from nearkin.graph import uql
 
+        forks.claim_polars()
         with self._changing:
             self._nodes, results = uql.run(text, self._nodes, Path(folder), self._reserved)
         return results
 
 
+def _study(
+    nodes: Nodes,
+    schema: Schema,
+    named: Comparison,
+    k: int | None,
+    metric: str | None,
+    weights: Any,
+    hops: int | None,
+) -> "Study":
+    from nearkin.graph import tuned
+
+    wanted = tuned.Wanted(
+        named.properties or None, named.label, tuned.Settings(k, metric, weights), hops
+    )
+    return nodes.remember((schema.name, wanted), lambda: tuned.fit(nodes, schema, wanted))
+
+
 def _settings(
-    nodes: Nodes, properties: str | Sequence[str], label: str, metric: str, p: float, hops: int
-) -> tuple[str | None, Settings]:
+    nodes: Nodes,
+    properties: str | Sequence[str] | None,
+    label: str | None,
+    metric: str,
+    p: float,
+    hops: int,
+    schema: str | None = None,
+) -> tuple[str | None, Comparison]:
+    """The schema that is named, if any, and what to compare."""
+    if label is None:
+        raise TypeError('no label is given: name the property to predict, as in label="type"')
     if isinstance(hops, bool) or not isinstance(hops, numbers.Integral):
         raise TypeError(f"hops is {hops!r}: give a whole number of steps, such as 2")
     if not 0 <= int(hops) <= MAX_HOPS:
         raise ValueError(f"hops is {hops}: give a number from 0 to {MAX_HOPS}")
-    names = [properties] if isinstance(properties, str) else list(properties)
-    named, settings = voters.resolve_names(nodes, names, label)
-    return named, settings._replace(metric=resolve(metric, p), hops=int(hops))
+    if properties is None:
+        named, name = voters.split_name(nodes, label)
+        settings = Comparison((), name)
+    else:
+        names = [properties] if isinstance(properties, str) else list(properties)
+        named, settings = voters.resolve_names(nodes, names, label)
+    if schema is not None and named not in (None, nodes.schema(schema).name):
+        raise ValueError(f"schema is {schema!r} but the properties are of {named!r}")
+    return schema or named, settings._replace(metric=resolve(metric, p), hops=int(hops))
 
 
 def _targets(
-    nodes: Nodes, keys: Iterable[str | int] | None, named: str | None, settings: Settings
+    nodes: Nodes, keys: Iterable[str | int] | None, named: str | None, settings: Comparison
 ) -> tuple[Schema, Numbers]:
     """The schema to classify in, and the rows of it that were asked for."""
     if keys is None:
@@ -317,7 +415,7 @@ def _positions(nodes: Nodes, keys: Any) -> Numbers:
     return np.array([nodes.position(key) for key in keys], np.int64)
 
 
-def _schema_having(nodes: Nodes, named: str | None, settings: Settings) -> Schema:
+def _schema_having(nodes: Nodes, named: str | None, settings: Comparison) -> Schema:
     if named is not None:
         return nodes.schema(named)
     if not nodes.schemas:

@@ -7,16 +7,23 @@ import numpy as np
 import polars as pl
 
 from nearkin.files.cells import from_values
+from nearkin.files.names import match_name
 from nearkin.graph import columns
 
 
 def with_index(frame: Any, id_column: str | None) -> tuple[Any, str | None]:
-    """A pandas index that has a name, or holds text, gives the `_id`s."""
+    """A pandas index gives the `_id`s if it has a name, holds text, or does not just count."""
     index: Any = getattr(frame, "index", None)
     if not hasattr(frame, "reset_index") or index.nlevels > 1:
         return frame, id_column
     name = "_id" if index.name is None else index.name
-    if name in frame.columns or (index.name is None and (id_column or index.dtype.kind != "O")):
+    is_count = index.dtype.kind != "O" and (
+        not index.is_unique
+        or index.dtype.kind not in "iu"
+        or np.array_equal(index, np.arange(len(index)))
+    )
+    has_ids = id_column or (index.dtype.kind != "O" and match_name("id", map(str, frame.columns)))
+    if name in frame.columns or (index.name is None and (has_ids or is_count)):
         return frame, id_column
     return frame.reset_index(names=name), id_column or str(name)
 

@@ -7,7 +7,7 @@ means the same node in every later state.
 import numbers
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -17,6 +17,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin import files
+from nearkin.files.cells import only
 from nearkin.graph import columns
 from nearkin.graph.columns import Numbers, Place
 
@@ -31,6 +32,9 @@ class Schema(NamedTuple):
     name: str
     positions: Numbers  # of its nodes, ascending; its columns have a row for each
     properties: dict[str, pl.Series]
+    # For text from a plain file, the cells that as labels mean "none"; None if that cannot be told.
+    blanks: Mapping[str, list[str] | None] = {}
+    guessed: Mapping[str, Numbers] = {}  # the rows that predictions were stored in
 
     def column(self, name: str) -> pl.Series:
         if name not in self.properties:
@@ -219,13 +223,16 @@ class Nodes:
         values = columns.convert(values, old.dtype, lambda _: f"property {name!r}")
         given = values.is_not_null().to_numpy()
         parts = [(np.arange(count), old), (rows[given], values.drop_nulls())]
+        guessed = np.union1d(schema.guessed.get(name, rows[:0]), rows[given])
+        schema = schema._replace(guessed={**schema.guessed, name: guessed})
         return self.with_column(schema, name, columns.assemble(count, parts))
 
     def with_edges(self, pairs: Numbers) -> "Nodes":
         return replace(self, edges=np.concatenate([self.edges, pairs]))
 
     def with_nodes(self, batch: Batch) -> "Nodes":
-        uuids = self._completed_uuids(batch.uuids)
+        is_loading = not self.schemas and batch.uuids.null_count() == len(batch.uuids)
+        uuids = self._completed_uuids(_numbers_in(batch.ids) if is_loading else batch.uuids)
         ids = batch.ids
         if ids.has_nulls():
             ids = ids.zip_with(ids.is_not_null(), self._unused_ids(uuids, ids))
@@ -261,6 +268,12 @@ class Nodes:
         return ids
 
 
+def _numbers_in(ids: pl.Series) -> pl.Series:
+    """An `_id` that is a whole number makes the best `_uuid`: both then name the same node."""
+    numbers = ids.cast(pl.UInt64, strict=False)
+    return only(numbers, (numbers.cast(pl.String) == ids).fill_null(False))
+
+
 def _joined(old: Schema, new: Schema) -> Schema:
     properties = {}
     for name in {**old.properties, **new.properties}:
@@ -268,7 +281,8 @@ def _joined(old: Schema, new: Schema) -> Schema:
             part.properties.get(name, columns.nulls(len(part.positions))) for part in (old, new)
         ]
         properties[name] = _appended(parts, f"property {name!r} of schema {old.name!r}")
-    return Schema(old.name, np.concatenate([old.positions, new.positions]), properties)
+    positions = np.concatenate([old.positions, new.positions])
+    return Schema(old.name, positions, properties, {**new.blanks, **old.blanks}, old.guessed)
 
 
 def _appended(parts: list[pl.Series], subject: str) -> pl.Series:

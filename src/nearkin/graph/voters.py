@@ -1,25 +1,30 @@
 """The nodes of one schema that can vote, indexed once for any number of elections."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin import files
+from nearkin.columns import labels as labelling
 from nearkin.graph import columns, features
 from nearkin.graph.columns import Numbers
 from nearkin.graph.nodes import Nodes, Schema
-from nearkin.predict.vote import Weighting, vote, weigh
+from nearkin.predict import order
+from nearkin.predict.copies import Copies
+from nearkin.predict.model import Model
+from nearkin.predict.rule import Rule, places_held
+from nearkin.predict.targets import Labels
+from nearkin.predict.vote import Ballots
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
-from nearkin.search.results import Neighbors
 
 COSINE = Metric("cosine")
 
 
-class Settings(NamedTuple):
+class Comparison(NamedTuple):
     """All that an index depends on, apart from the nodes."""
 
     properties: tuple[str, ...]
@@ -28,12 +33,30 @@ class Settings(NamedTuple):
     hops: int = 0
 
 
-class Outcome(NamedTuple):
-    """A row for each target. `voters` are nearest first, and -1 fills up a row that has too few."""
+class Tally(NamedTuple):
+    """An entry for each target."""
 
-    winners: Numbers  # places in `Voters.labels`, or -1
-    counts: Numbers
+    winners: Numbers  # classes, or -1
+    counts: Numbers  # the places that the winner holds, to the nearest whole one
     shares: NDArray[np.float64]
+
+    @classmethod
+    def empty(cls, count: int) -> Self:
+        return cls(np.full(count, -1), np.zeros(count, np.int64), np.full(count, np.nan))
+
+    def record(self, targets: Numbers, model: Model, ballots: Ballots, shares: Any = None) -> None:
+        votes = model.rule.vote(ballots)
+        self.winners[targets], self.shares[targets] = (
+            votes.winner,
+            votes.share if shares is None else shares,
+        )
+        self.counts[targets] = np.maximum(np.rint(places_held(ballots, votes.winner)), 1)
+
+
+class Outcome(NamedTuple):
+    """`voters` are nearest first, and -1 fills up a row that has too few."""
+
+    tally: Tally
     voters: Numbers
     distances: NDArray[np.float64]
 
@@ -52,7 +75,7 @@ def split_name(nodes: Nodes, name: str) -> tuple[str | None, str]:
 
 def resolve_names(
     nodes: Nodes, properties: Sequence[str], label: str
-) -> tuple[str | None, Settings]:
+) -> tuple[str | None, Comparison]:
     """The one schema that the names mention, if any, and the names without it."""
     owners, names = zip(*(split_name(nodes, name) for name in (*properties, label)), strict=True)
     named = [owner for owner in dict.fromkeys(owners) if owner is not None]
@@ -65,7 +88,7 @@ def resolve_names(
     if len(set(names[:-1])) < len(properties):
         again = next(name for name in names if names[:-1].count(name) > 1)
         raise ValueError(f"property {again!r} is given twice: name each one once")
-    return (named[0] if named else None), Settings(names[:-1], names[-1])
+    return (named[0] if named else None), Comparison(names[:-1], names[-1])
 
 
 def check_schema(nodes: Nodes, schema: Schema, row: int, named: str | None) -> None:
@@ -76,29 +99,27 @@ def check_schema(nodes: Nodes, schema: Schema, row: int, named: str | None) -> N
         )
 
 
-def labelled(schema: Schema, label: str) -> NDArray[np.bool_]:
-    values = schema.column(label)
+def labels_of(schema: Schema, label: str) -> pl.Series:
+    """Null where a node has none."""
+    values, blanks = schema.column(label), schema.blanks.get(label, [])
     if values.dtype.is_nested():
         raise ValueError(f"property {label!r} is a list: a label must be a number or text")
-    if values.dtype == pl.String:
-        return (values.str.strip_chars() != "").fill_null(False).to_numpy()
-    return values.is_not_null().to_numpy()
+    if blanks is None:
+        raise ValueError(
+            f"in {label!r}, NA or N/A may be a label or a blank: empty those cells in the file, "
+            "or end the column's name in ':string' to keep them as labels"
+        )
+    return labelling.without(values, blanks)
 
 
-def _lookalikes(labels: pl.Series) -> list[str]:
-    if labels.dtype != pl.String:
-        return []
-    keys = files.fold_text(labels).fill_null("").str.strip_suffix(".")
-    if not (shared := keys.is_duplicated()).any():
-        return []
-    first, second, *_ = labels.filter(keys == keys.filter(shared)[0])
-    return [f"the labels {first!r} and {second!r} look alike but count as different classes"]
+def labelled(schema: Schema, label: str) -> NDArray[np.bool_]:
+    return labels_of(schema, label).is_not_null().to_numpy()
 
 
 class Voters:
     """Voters are numbered in order of `_uuid`, so that it settles equal distances."""
 
-    def __init__(self, nodes: Nodes, schema: Schema, settings: Settings) -> None:
+    def __init__(self, nodes: Nodes, schema: Schema, settings: Comparison) -> None:
         self.schema, self._settings, self._ids = schema, settings, nodes.ids
         matrix, self._gaps = features.gather(nodes, schema, settings.properties)
         has_label = labelled(schema, settings.label)
@@ -127,19 +148,33 @@ class Voters:
 
         given = schema.column(settings.label).gather(rows)
         self.labels = given.unique().sort()
-        self._lookalikes = _lookalikes(self.labels)
-        self.classes = self.labels.search_sorted(given, "left").to_numpy()
-        if len(rows):
-            in_order = np.array_equal(rows, np.arange(len(matrix)))
-            self._index = Index._adopt(
-                matrix if in_order else matrix[rows],
-                settings.metric.name,
-                p=settings.metric.p,
-                name="properties",
-            )
+        self._lookalikes = labelling.lookalikes(self.labels)
+        self.classes = self.labels.search_sorted(given, "left").to_numpy().astype(np.int64)
+        self.points = matrix if np.array_equal(rows, np.arange(len(matrix))) else matrix[rows]
+
+    def _index(self, points: NDArray[Any]) -> Index:
+        metric = self._settings.metric
+        return Index._adopt(points, metric.name, p=metric.p, name="properties")
+
+    @cached_property
+    def _exact(self) -> Model:
+        return Model(self._index(self.points), Labels.of(self.labels, self.classes), Rule(1))
+
+    @cached_property
+    def _sharing(self) -> tuple[Model, Numbers]:
+        """The model in which tied voters share places, and each voter's row in it."""
+        ranks, starts = order.arrange([self.points], self.classes)
+        labels, rows = Labels.of(self.labels, self.classes[ranks]), np.empty_like(ranks)
+        rows[ranks] = np.arange(len(ranks))
+        return Model(
+            self._index(self.points[ranks[starts[:-1]]]),
+            labels,
+            Rule(1),
+            Copies(starts, ranks, labels),
+        ), rows
 
     @classmethod
-    def of(cls, nodes: Nodes, schema: Schema, settings: Settings) -> "Voters":
+    def of(cls, nodes: Nodes, schema: Schema, settings: Comparison) -> "Voters":
         return nodes.remember((schema.name, settings), lambda: cls(nodes, schema, settings))
 
     def fault(self, row: int) -> str:
@@ -161,42 +196,42 @@ class Voters:
             "left without a label": targets[~self.usable[targets]],
             "labelled but left out of the vote": self.unusable,
         }
-        return self._lookalikes + [
+        return ([self._lookalikes] if self._lookalikes else []) + [
             f"{len(rows):,} {'node was' if len(rows) == 1 else 'nodes were'} {fate} "
             f"({self.fault(rows[0])}{', and so on' if len(rows) > 1 else ''})"
             for fate, rows in groups.items()
             if len(rows)
         ]
 
-    def elect(
-        self, targets: Numbers, k: int, weights: Weighting = "uniform", ties: str = "nearest"
-    ) -> Outcome:
-        """Vote on rows of the schema, each among its `k` nearest other voters, or all there are."""
-        count, k = len(targets), min(k, len(self.positions))
+    def elect(self, targets: Numbers, rule: Rule, *, share_ties: bool = False) -> Outcome:
+        """Vote on rows of the schema, each among its k nearest other voters, or all there are.
+
+        With `share_ties`, the outcome lists no voters.
+        """
+        count, k = len(targets), min(rule.k, len(self.positions))
+        listed = 0 if share_ties else k
         outcome = Outcome(
-            np.full(count, -1),
-            np.zeros(count, np.int64),
-            np.full(count, np.nan),
-            np.full((count, k), -1),
-            np.empty((count, k)),
+            Tally.empty(count), np.full((count, listed), -1), np.empty((count, listed))
         )
         inside = self.votes[targets]
         for among, own in ((inside, True), (self.usable[targets] & ~inside, False)):
             chosen, size = np.flatnonzero(among), min(k, len(self.positions) - own)
             if not len(chosen) or size < 1:
                 continue
-            found = self._search(self._places[targets[chosen]], size, own)
-            classes = self.classes[found.rows]
-            votes = vote(classes, weigh(found.distances, weights), ties)
-            outcome.winners[chosen], outcome.shares[chosen] = votes.winner, votes.share
-            outcome.counts[chosen] = (classes == votes.winner[:, None]).sum(axis=1)
-            outcome.distances[chosen, :size], outcome.voters[chosen, :size] = found
+            places: Any = self._places[targets[chosen]]
+            model, rows = self._sharing if share_ties else (self._exact, None)
+            model = model._replace(rule=rule)
+            if own:
+                poll = model.poll_others(places if rows is None else rows[places], size)
+            else:
+                poll = model.poll(self._others[places], size)
+            outcome.tally.record(chosen, model, poll.ballots)
+            if not share_ties:
+                outcome.distances[chosen, :size], outcome.voters[chosen, :size] = (
+                    poll.ballots.distances,
+                    poll.rows,
+                )
         return outcome
 
-    def _search(self, places: Numbers, k: int, own: bool) -> Neighbors:
-        if own:
-            return self._index.search_self(k, rows=places)
-        return self._index.search(self._others[places], k)
-
     def elected(self, outcome: Outcome) -> pl.Series:
-        return columns.take(self.labels, outcome.winners)
+        return columns.take(self.labels, outcome.tally.winners)

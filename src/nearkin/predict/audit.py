@@ -1,70 +1,122 @@
-"""Which labels their neighbours contradict, from a search that left each row out."""
+"""Which labels their neighbours contradict, judged by what did not see them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.predict.sweep import LeftOut
-from nearkin.predict.vote import vote
+from nearkin.predict import evaluation, order
+from nearkin.predict.calibration import Probabilities
+from nearkin.predict.predictor import Predictor
+from nearkin.predict.scores import HeldOut
+from nearkin.predict.targets import Labels
+from nearkin.search.kernels import pool
 
 # A few wrong neighbours must not condemn a row, so an audit looks wider than a prediction needs.
 # The constants were set by flipping 5% of the labels of optdigits and pendigits.
-DEFAULT_K = 30
+_DEFAULT_K = 30
 _FALLOFF = 5  # the farthest neighbour weighs exp(-5) of a copy, so that a small class can stand
-_DOUBT = 0.02  # the share of a vote that counts as next to nothing
+_NEXT_TO_NOTHING = 0.02  # of a vote
+# Where classes overlap, many right labels lose their vote. Those in doubt lose by these odds.
+_ODDS = 8
+_INTERVALS_AWAY = 2  # a quantity in doubt lies this many widths outside its interval
+_BLOCK_VALUES = 1 << 22
 
 
 class Suspects(NamedTuple):
-    """Rows whose label is in doubt, the most doubtful first."""
+    """Stored rows whose label is in doubt, the most doubtful first."""
 
     rows: NDArray[np.int64]
-    suggested: NDArray[np.int64]  # the class that the neighbours vote for
-    suspicion: NDArray[np.float64]  # 0 if the row's own class does as well, 1 if unanimous
-    twin: NDArray[np.int64]  # an identical row of another class, or -1
+    suggested: NDArray[np.float64] | NDArray[np.int64]  # what the neighbours give
+    suspicion: NDArray[np.float64]  # 0 if the row's own label does as well, 1 if it gets no vote
+    copies: NDArray[np.int64]  # an identical row with another label, or -1
+    audited: int
 
 
-def suspects(left: LeftOut, k: int, class_weights: NDArray[np.float64] | None = None) -> Suspects:
-    """Rows that lose the vote of their `k` neighbours or that disagree with an identical row.
-
-    `left` must hold every row. The vote is taken twice, the second time with little weight for the
-    neighbours that lost their own, so that two wrong labels cannot vouch for each other.
-    """
-    distances, rows = left.neighbors.distances[:, :k], left.neighbors.rows[:, :k]
-    classes = left.classes[:, :k]
-    farthest = distances[:, -1:]
-    nearness = np.exp(-_FALLOFF * distances / np.where(farthest > 0, farthest, 1))
-    if class_weights is not None:
-        nearness *= class_weights[classes]
-    agrees = classes == left.truth[:, None]
-    suspicion = np.zeros(len(classes))
-    for _ in range(2):
-        weights = nearness * (1 + _DOUBT - suspicion)[rows]
-        votes = vote(classes, weights, "nearest")
-        lead = votes.share - weights.sum(axis=1, where=agrees) / weights.sum(axis=1)
-        outvoted = votes.winner != left.truth
-        suspicion = np.where(outvoted, lead.clip(0) * (1 + _DOUBT) / (votes.share + _DOUBT), 0)
-    twin = _twins(left)
-    listed = np.flatnonzero(outvoted | (twin >= 0))
+def suspects(predictor: Predictor, most_rows: int | None = None) -> Suspects:
+    """Of all the rows, or of a sample of `most_rows`."""
+    model = predictor.model
+    evaluation.check_others(predictor, 1)
+    k = min(
+        model.rule.k if "k" not in predictor.tuned else max(model.rule.k, _DEFAULT_K),
+        predictor.largest_k,
+    )
+    held = predictor.hold_out(k, most_rows or model.row_count * 2)
+    doubt = _doubt_classes if isinstance(model.targets, Labels) else _doubt_quantities
+    suggested, suspicion, in_doubt = doubt(predictor, held.take(slice(None), k))
+    copies = np.full(len(held.rows), -1)
+    if isinstance(model.targets, Labels):
+        others, is_outnumbered = _contradictions(predictor, model.targets)
+        copies = others[held.rows]
+        in_doubt |= is_outnumbered[held.rows] & bool(predictor.copied)
+    listed = np.flatnonzero(in_doubt & ~predictor.blind[held.rows])
     # Among unanimous votes, the row that is closest to its accusers is the surest mistake.
-    listed = listed[np.lexsort((distances[listed, 0], -suspicion[listed].round(12)))]
-    return Suspects(listed, votes.winner[listed], suspicion[listed], twin[listed])
+    keys = (
+        predictor.ranks[held.rows[listed]],
+        held.ballots.distances[listed, 0],
+        -suspicion[listed].round(12),
+    )
+    listed = listed[np.lexsort(keys)]
+    return Suspects(
+        held.rows[listed], suggested[listed], suspicion[listed], copies[listed], len(held.rows)
+    )
 
 
-def _twins(left: LeftOut) -> NDArray[np.int64]:
-    """For each row, the first identical row of another class, or -1.
+def _nearness(distances: NDArray[np.float64]) -> NDArray[np.float64]:
+    farthest = distances[:, -1:]
+    return np.exp(-_FALLOFF * distances / np.where(farthest > 0, farthest, 1))
 
-    Equal distances come in order of row number, so the lower of a row and its first neighbour at
-    distance 0 names the whole set of its copies, however many there are.
-    """
-    twin = np.full(len(left.rows), -1)
-    copies = np.flatnonzero(left.neighbors.distances[:, 0] == 0)
-    rows, classes = left.rows[copies], left.truth[copies]
-    sets = np.minimum(rows, left.neighbors.rows[copies, 0])
-    _, first, sets = np.unique(sets, return_index=True, return_inverse=True)
-    differs = classes != classes[first][sets]
+
+def _doubt_classes(predictor: Predictor, held: HeldOut) -> tuple[NDArray[Any], ...]:
+    model, count = predictor.model, len(predictor.labels)
+    rule = model.rule._replace(k=held.largest_k)
+    rule = rule._replace(weights=_nearness) if predictor.folds is None else rule
+    suggested, (best, own) = np.empty(len(held.rows), np.int64), np.empty((2, len(held.rows)))
+    for block in pool.slices(len(held.rows), _BLOCK_VALUES // count + 1):
+        shares = rule.shares(held.take(block, rule.k).ballots, count)
+        suggested[block], best[block] = shares.argmax(axis=1), shares.max(axis=1)
+        own[block] = shares[np.arange(len(shares)), held.truth[block]]
+    suggested = np.where(own == best, held.truth, suggested)
+    quarters, floor = Probabilities.fit(model._replace(rule=rule), held)
+    is_sure = ((best + floor) / (own + floor + 1e-300)) ** min(quarters / 4, 1) > _ODDS
+    is_unanimous = (best > 1 - _NEXT_TO_NOTHING) & (own < best) & (np.mean(own == best) > 0.8)
+    suspicion = (best - own) * (1 + _NEXT_TO_NOTHING) / (best + _NEXT_TO_NOTHING)
+    return suggested, suspicion, is_sure | is_unanimous
+
+
+def _doubt_quantities(predictor: Predictor, held: HeldOut) -> tuple[NDArray[Any], ...]:
+    answers = predictor.decide(
+        held.take(slice(None), min(predictor.model.rule.k, held.largest_k)).ballots
+    )
+    outside = np.maximum(answers["low"] - held.truth, held.truth - answers["high"]).clip(0)
+    widths = answers["high"] - answers["low"] + 1e-9 * (held.truth.std() or 1)
+    return answers["prediction"], outside / (outside + widths), outside > _INTERVALS_AWAY * widths
+
+
+def _contradictions(
+    predictor: Predictor, labels: Labels
+) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """For each row, the first identical one of another class, or -1; and whether such rows are
+    at least as many as those of its own."""
+    model, count = predictor.model, predictor.model.row_count
+    assert model.copies is not None
+    sets = model.copies.point_of
+    if predictor.groups is not None:  # identical rows of different groups are points side by side
+        hashes = order.fingerprints([model.index.take(np.arange(len(model.index)))])
+        sets = np.cumsum(np.diff(hashes, prepend=hashes[:1]) != 0)[sets]
+    others, is_outnumbered = np.full(count, -1), np.zeros(count, bool)
+    sizes = np.bincount(sets)
+    rows = np.flatnonzero(sizes[sets] > 1)
+    rows = rows[np.argsort(predictor.ranks[rows])]
+    classes = labels.classes[rows]
+    _, first, own_sets = np.unique(sets[rows], return_index=True, return_inverse=True)
+    differs = classes != classes[first][own_sets]
     first_to_differ = np.full(len(first), -1)
-    contested, place = np.unique(sets[differs], return_index=True)
+    contested, place = np.unique(own_sets[differs], return_index=True)
     first_to_differ[contested] = rows[differs][place]
-    twin[copies] = np.where(differs, rows[first][sets], first_to_differ[sets])
-    return twin
+    others[rows] = np.where(differs, rows[first][own_sets], first_to_differ[own_sets])
+    _, alike, counts = np.unique(
+        own_sets * len(labels.counts) + classes, return_inverse=True, return_counts=True
+    )
+    is_outnumbered[rows] = 2 * counts[alike] <= sizes[sets[rows]]
+    return others, is_outnumbered

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.predict import labels as labelling
-from nearkin.predict.vote import Weighting, check_options, vote, weigh
+from nearkin.predict import targets
+from nearkin.predict.rule import Rule, Weighting, check_options
+from nearkin.predict.vote import Ballots
 from nearkin.search import inputs
 from nearkin.search.pairwise import search_once
 
@@ -25,16 +26,40 @@ def knn(
 ) -> Any:
     """The label that the `k` training rows nearest to `X_new` vote for.
 
-    One point gives a plain Python label, and a 2-D `X_new` an array of them. Rows whose label is
-    None, NaN or empty text are unlabelled and never neighbours. `weights="distance"` gives a
-    neighbour 1 / distance. A tied vote goes to the lowest label, or with `ties="nearest"` to the
-    label of the nearest neighbour among those tied.
+    Parameters
+    ----------
+    X_train : array, frame of numbers or sparse array, of shape (rows, columns)
+        The training rows.
+    y_train : sequence
+        A label of any hashable type for each row. A row whose label is None, NaN or blank text is
+        unlabelled, and never a neighbour.
+    X_new : array of shape (columns,) or (queries, columns)
+        One point, or several.
+    k : int
+        How many neighbours vote. Of rows at equal distances, the earlier come first.
+    metric, p
+        The distance, as for `Index`.
+    weights : {"uniform", "distance", "softmax"} or function of the distances
+        How much a neighbour counts: 1, 1 / distance, or exp(-distance / 0.07).
+    ties : {"lowest", "nearest"}
+        Whether a tied vote goes to the lowest label, or to the one with the nearest neighbour.
+    n_jobs : int, optional
+        The most threads to use. By default, one for each core.
+
+    Returns
+    -------
+    A plain Python label for one point, and an array of labels for a 2-D `X_new`.
+
+    Examples
+    --------
+    >>> knn([[1, 2], [2, 3], [8, 9]], ["low", "low", "high"], [2, 2], k=1)
+    'low'
     """
     check_options(weights, ties)
     data = inputs.as_rows(X_train, "X_train")
     queries = inputs.as_rows(X_new, "X_new", accept_one=True)
     inputs.check_width(queries, "X_new", data.shape[1])
-    labels = labelling.as_labels(y_train, "y_train")
+    labels = targets.as_labels(y_train, "y_train")
     if len(labels) != data.shape[0]:
         raise ValueError(
             f"X_train has {data.shape[0]} rows but y_train has {len(labels)} labels: "
@@ -45,21 +70,24 @@ def knn(
     may_be_blank = labels.dtype.kind not in "biu"
     # For one point, looking only at its neighbours' labels usually saves a pass over all of them.
     found = search() if queries.shape[0] == 1 or not may_be_blank else None
-    if found is None or (may_be_blank and labelling.blank(labels[found.rows]).any()):
-        labelled = ~labelling.blank(labels)
+    if found is None or (may_be_blank and targets.blank(labels[found.rows]).any()):
+        labelled = ~targets.blank(labels)
         count = np.count_nonzero(labelled)
         if count < min(inputs.check_count(k), len(labels)):
             raise ValueError(f"k is {k} but only {count} rows have a label: lower k or label more")
         found = search(where=None if count == len(labels) else labelled)
 
-    weight = weigh(found.distances, weights)
+    rule = Rule(k, weights, ties)
     if labels.dtype.kind == "i":
-        winners = vote(labels[found.rows], weight, ties).winner.astype(labels.dtype, copy=False)
+        winners = rule.winners(Ballots(found.distances, labels[found.rows]))
+        winners = winners.astype(labels.dtype, copy=False)
     else:
-        if found.rows.size < len(labels) or labelling.blank(labels).any():
-            distinct, classes = labelling.encode(labels[found.rows])
+        if found.rows.size < len(labels) or targets.blank(labels).any():
+            names, classes = targets.encode(labels[found.rows])
         else:
-            distinct, classes = labelling.encode(labels)
+            names, classes = targets.encode(labels)
             classes = classes[found.rows]
-        winners = distinct[vote(classes, weight, ties).winner]
+        if names.dtype == object and set(map(type, names)) in ({int}, {bool}):
+            names = targets.as_labels(names.tolist(), "y_train")  # only the gaps needed objects
+        winners = names[rule.winners(Ballots(found.distances, classes))]
     return winners.item() if queries.shape[0] == 1 and np.ndim(X_new) == 1 else winners

@@ -1,10 +1,12 @@
 """The one vote: neighbours' classes and weights in, a winner out.
 
-Classes are integers here, in the order of the labels that they stand for.
+A query has k places. Either each place holds one row, or the rows at one distance hold their places
+together: if n of them are left with m places, each has m / n of a place. Classes are integers here,
+in the order of the labels that they stand for.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +15,25 @@ from nearkin.search.kernels.jit import inline, kernel, short_loops
 from nearkin.search.kernels.matrix import frozen
 from nearkin.search.kernels.memory import Pointer, at, reinterpret
 
-Weighting: TypeAlias = str | Callable[[NDArray[np.float64]], Any] | None
+Sizes: TypeAlias = Sequence[int] | NDArray[np.integer]
 
-WEIGHTINGS = ("uniform", "distance", "softmax")
-TIE_RULES = ("lowest", "nearest")
-DEFAULT_TEMPERATURE = 0.07
-_EQUAL_WEIGHTS = frozen(np.empty(0))
+_NO_NUMBERS, _NO_INTEGERS = frozen(np.empty(0)), frozen(np.empty(0, np.int64))
+
+
+class Ties(NamedTuple):
+    """An entry for each class among the rows at each distance. A query's entries are together."""
+
+    places: NDArray[np.int64]  # the first that those rows hold, as query * k + rank
+    rows: NDArray[np.int64]  # how many are at that distance
+    amounts: NDArray[np.float64]  # how many of them are of the class
+
+
+class Ballots(NamedTuple):
+    """The targets of some queries' neighbours, nearest first."""
+
+    distances: NDArray[np.float64]  # (queries, k)
+    values: NDArray[Any]  # a class or a quantity for each place, or a class for each of `ties`
+    ties: Ties | None = None
 
 
 class Votes(NamedTuple):
@@ -28,131 +43,126 @@ class Votes(NamedTuple):
     tied: NDArray[np.bool_]  # whether the tie rule had to decide
 
 
-def check_options(weights: Weighting, ties: str) -> None:
-    if not (weights is None or callable(weights) or weights in WEIGHTINGS):
-        raise ValueError(f"unknown weights {weights!r}: choose one of {', '.join(WEIGHTINGS)}")
-    if ties not in TIE_RULES:
-        raise ValueError(f"unknown ties {ties!r}: choose one of {', '.join(TIE_RULES)}")
-
-
-def weigh(
-    distances: NDArray[np.float64], weights: Weighting, temperature: float = DEFAULT_TEMPERATURE
-) -> NDArray[np.float64] | None:
-    """Each neighbour's weight, or None where all are equal. Neighbours come nearest first.
-
-    With a named weighting, the first j columns are what j neighbours alone would have got.
-    """
-    if callable(weights):
-        return np.broadcast_to(np.asarray(weights(distances), np.float64), distances.shape)
-    if weights == "softmax":
-        return np.exp((distances[:, :1] - distances) / temperature)
-    if weights != "distance":
-        return None
-    with np.errstate(divide="ignore", over="ignore"):
-        inverse = 1 / distances
-    exact = np.isinf(inverse)
-    return np.where(exact[:, :1], exact, inverse)  # exact matches take the whole vote
-
-
 @inline
-def _beats(totals: Pointer, labels: Pointer, lowest_wins: bool, one: int, other: int) -> bool:
-    wins_ties = labels[one] < labels[other] if lowest_wins else one < other
-    return (totals[one] > totals[other]) | (wins_ties & (totals[one] == totals[other]))
+def _beats(totals: Pointer, classes: Pointer, nearest: Pointer, one: int, other: int) -> bool:
+    if totals[one] != totals[other]:
+        return totals[one] > totals[other]
+    if nearest[one] != nearest[other]:
+        return nearest[one] < nearest[other]
+    return classes[one] < classes[other]
 
 
 @kernel
 def _count(
-    classes: NDArray[np.int64],
+    values: NDArray[np.int64],
     weights: NDArray[np.float64],
+    places: NDArray[np.int64],
+    rows: NDArray[np.int64],
+    amounts: NDArray[np.float64],
     k: int,
     sizes: NDArray[np.int64],
-    lowest_wins: bool,
+    nearest_wins: bool,
     scratch: NDArray[np.int64],
-    votes: Votes,
+    results: NDArray[np.int64],
 ) -> None:
-    # Classes get places in order of first appearance, found through a small hash table, so the
-    # cost does not grow with the number of classes.
+    # Classes become candidates in order of first appearance, found through a small hash table, so
+    # the cost does not grow with the number of classes.
     short_loops()
-    slots = scratch.size // 3
-    table, labels = at(scratch, 0), at(scratch, slots)
-    totals, touched = reinterpret(at(labels, slots >> 1), np.float64), at(labels, slots)
-    for query in range(classes.size // k):
+    slots, shared, count = scratch.size >> 2, places.size > 0, results.size >> 2
+    table, classes = at(scratch, 0), at(scratch, slots)
+    nearest, gainers = at(classes, slots >> 1), at(classes, slots)
+    totals = reinterpret(at(gainers, slots >> 1), np.float64)
+    settled = at(totals, slots >> 1)  # without the rows that are still sharing places
+    shares = reinterpret(at(results, count), np.float64)
+    entry = 0
+    while entry < values.size:
+        query = (places[entry] if shared else entry) // k
         for slot in range(slots):
             table[slot] = -1
-        places, counted, whole = 0, query * k, 0.0
-        first, second = 0, -1
+        candidates, first, second = 0, 0, -1
+        unsettled, settled_whole = entry, 0.0
         for column in range(sizes.size):
-            changes = 0
-            while counted < query * k + at(sizes, column)[0]:
-                label = at(classes, counted)[0]
-                slot = label & (slots - 1)
-                while table[slot] >= 0 and labels[table[slot]] != label:
+            entry, whole, gains = unsettled, settled_whole, 0
+            end = query * k + sizes[column]
+            while entry < values.size:
+                place = places[entry] if shared else entry
+                if not query * k <= place < end:
+                    break
+                slot = values[entry] & (slots - 1)
+                while table[slot] >= 0 and classes[table[slot]] != values[entry]:
                     slot = (slot + 1) & (slots - 1)
                 if table[slot] < 0:
-                    table[slot], labels[places], totals[places] = places, label, 0.0
-                    places += 1
-                weight = at(weights, counted)[0] if weights.size else 1.0
-                totals[table[slot]] += weight
-                touched[changes] = table[slot]
-                whole, counted, changes = whole + weight, counted + 1, changes + 1
-            for change in range(changes):  # only a class that gained can have overtaken another
-                place = touched[change]
-                if _beats(totals, labels, lowest_wins, place, first):
-                    first, second = place, first
-                elif place != first and (
-                    second < 0 or _beats(totals, labels, lowest_wins, place, second)
+                    table[slot], classes[candidates] = candidates, values[entry]
+                    nearest[candidates], settled[candidates] = place if nearest_wins else 0, 0.0
+                    candidates += 1
+                candidate = gainers[gains] = table[slot]
+                gain = weights[entry] if weights.size else 1.0
+                all_seated = not shared or place + rows[entry] <= end
+                if shared:
+                    seated = amounts[entry] * min(rows[entry], end - place) / rows[entry]
+                    gain *= seated
+                totals[candidate] = settled[candidate] + gain
+                whole += gain
+                entry, gains = entry + 1, gains + 1
+                if all_seated:
+                    settled[candidate], settled_whole, unsettled = totals[candidate], whole, entry
+            for gainer in range(gains):  # only a class that gained can have overtaken another
+                candidate = gainers[gainer]
+                if _beats(totals, classes, nearest, candidate, first):
+                    first, second = candidate, first
+                elif candidate != first and (
+                    second < 0 or _beats(totals, classes, nearest, candidate, second)
                 ):
-                    second = place
+                    second = candidate
             out = query * sizes.size + column
-            at(votes.winner, out)[0] = labels[first]
-            at(votes.share, out)[0] = totals[first] / whole if whole else 0.0
-            at(votes.runner_up, out)[0] = (
-                labels[second] if second >= 0 and totals[second] > 0 else -1
-            )
-            votes.tied[out] = second >= 0 and totals[second] == totals[first]
+            results[out] = classes[first]
+            shares[out] = totals[first] / whole if whole else 0.0
+            results[2 * count + out] = classes[second] if second >= 0 and totals[second] > 0 else -1
+            results[3 * count + out] = second >= 0 and totals[second] == totals[first]
+        while entry < values.size and (places[entry] if shared else entry) // k == query:
+            entry += 1
 
 
-def vote(
-    classes: NDArray[np.integer],
-    weights: NDArray[np.float64] | None,
-    ties: str,
-    sizes: Sequence[int] | NDArray[np.integer] | None = None,
-) -> Votes:
-    """Elect a class for each row of a (queries, k) array of neighbours' classes, nearest first.
-
-    Equal totals go to the lowest class, or with `ties="nearest"` to the one with the nearest
-    member. Given `sizes`, ascending numbers of neighbours, each result has a column for each; no
-    weight may then be negative.
-    """
-    queries, k = classes.shape
+def count_votes(
+    ballots: Ballots, weights: NDArray[np.float64] | None, ties: str, sizes: Sizes | None = None
+) -> NDArray[np.int64]:
+    """`vote`, as four rows of 8-byte values. The first holds the winners."""
+    queries, k = ballots.distances.shape
     steps = np.array((k,) if sizes is None else sizes, np.int64)
     if sizes is not None and (np.diff(steps, prepend=1, append=k) < 0).any():
         raise ValueError(f"sizes must ascend from 1 to at most {k}, but they are {sizes}")
-    count = queries * len(steps)
-    votes = Votes(
-        np.empty(count, np.int64), np.empty(count), np.empty(count, np.int64), np.empty(count, bool)
-    )
+    places, rows, amounts = _NO_INTEGERS, _NO_INTEGERS, _NO_NUMBERS
+    most_entries = k
+    if ballots.ties is not None:
+        places, rows, amounts = (frozen(each) for each in cast(Any, ballots.ties))
+        most_entries += int(ballots.values.max(initial=0))
+    results = np.empty((4, queries * len(steps)), np.int64)
     _count(
-        frozen(classes.astype(np.int64, copy=False)),
-        _EQUAL_WEIGHTS if weights is None else frozen(weights.astype(np.float64, copy=False)),
+        frozen(ballots.values.astype(np.int64, copy=False)),
+        _NO_NUMBERS if weights is None else frozen(weights.astype(np.float64, copy=False)),
+        places,
+        rows,
+        amounts,
         k,
         steps,
-        ties == "lowest",
-        np.empty(6 << k.bit_length(), np.int64),
-        votes,
+        ties == "nearest",
+        np.empty(8 << most_entries.bit_length(), np.int64),
+        results.ravel(),
     )
-    if sizes is None:
-        return votes
-    return Votes._make(field.reshape(queries, len(steps)) for field in votes)
+    return results
 
 
-def shares(
-    classes: NDArray[np.integer], weights: NDArray[np.float64] | None, class_count: int
-) -> NDArray[np.float64]:
-    """Every class's part of the weight, as a (queries, classes) array. No weight gives zeros."""
-    cells = classes + np.arange(len(classes))[:, None] * class_count
-    flat_weights = None if weights is None else weights.ravel()
-    totals = np.bincount(cells.ravel(), flat_weights, len(classes) * class_count)
-    totals = totals.reshape(len(classes), class_count)
-    whole = totals.sum(axis=1, keepdims=True)
-    return totals / np.where(whole == 0, 1, whole)
+def vote(
+    ballots: Ballots, weights: NDArray[np.float64] | None, ties: str, sizes: Sizes | None = None
+) -> Votes:
+    """Elect a class for each query. `weights` has a weight for each of the ballots' values.
+
+    Equal totals go to the lowest class, or with `ties="nearest"` first to the one with the nearest
+    member. Given `sizes`, ascending numbers of places, each result has a column for each; no weight
+    may then be negative.
+    """
+    results = count_votes(ballots, weights, ties, sizes)
+    winner, share, runner_up, tied = (
+        results if sizes is None else results.reshape(4, len(ballots.distances), len(sizes))
+    )
+    return Votes(winner, share.view(np.float64), runner_up, tied != 0)

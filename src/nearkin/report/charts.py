@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from nearkin.tables.evaluation import Evaluation
+from nearkin.predict.results import Evaluation
 
 _BLUE, _ORANGE = "#1f63ad", "#c8570b"
 _COVERAGE_POINTS = 200

@@ -7,9 +7,10 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nearkin import files
+from nearkin.predict.evaluation import SCORED_ROWS
+from nearkin.predict.results import Evaluation
 from nearkin.report import charts
-from nearkin.tables import TableClassifier
-from nearkin.tables.evaluation import Evaluation
+from nearkin.tables import explanation
 
 _CLASSES, _SUSPECTS, _NEIGHBORS, _COLUMNS = 26, 10, 5, 6
 
@@ -20,9 +21,7 @@ class _Confusion(NamedTuple):
     hidden_classes: int
 
 
-def write_report(
-    model: TableClassifier, evaluation: Evaluation, path: str | os.PathLike[str]
-) -> None:
+def write_report(model: Any, evaluation: Any, path: str | os.PathLike[str]) -> None:
     """Write the page for one of `model`'s evaluations. The suspects are training rows."""
     templates = Environment(
         loader=PackageLoader(__package__, "."),
@@ -32,7 +31,8 @@ def write_report(
         lstrip_blocks=True,
     )
     templates.filters |= {"percent": "{:.1%}".format, "thousands": "{:,}".format}
-    suspects = model.audit()
+    suspects, positions, _ = explanation.suspects(model._now, SCORED_ROWS)
+    k = min(_NEIGHBORS, model._now.predictor.largest_k)
     page = templates.get_template("report.html").render(
         label=model.label_,
         description=model.describe(),
@@ -42,8 +42,10 @@ def write_report(
         confusion=_confusion(evaluation),
         suspect_count=len(suspects),
         suspects=[
-            (suspect, model.explain(number=suspect["row"], k=min(_NEIGHBORS, model.row_count_ - 1)))
-            for suspect in suspects.head(_SUSPECTS).to_dicts()
+            (suspect, explanation.explain(model._now, int(position), k))
+            for suspect, position in zip(
+                suspects.head(_SUSPECTS).to_dicts(), positions, strict=False
+            )
         ],
         columns=_COLUMNS,
     )

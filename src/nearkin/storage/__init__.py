@@ -13,7 +13,7 @@ from nearkin.storage import container
 
 __all__ = ["is_saved", "load", "save"]
 
-VERSION = 1
+VERSION = 2
 _MISMATCH = "it was cut short or altered after it was saved"
 
 # The only classes that a file can name. Each loads on demand, as some bring scikit-learn with them.
@@ -23,13 +23,16 @@ KINDS = (
     "KNeighborsClassifierCV",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
+    "LearnedNeighborsClassifier",
+    "LearnedNeighborsRegressor",
     "NearestNeighbors",
     "TableClassifier",
+    "TableRegressor",
 )
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write an `Index`, a fitted estimator or a fitted `TableClassifier` to one file.
+    """Write an `Index`, a fitted estimator or a fitted table model to one file.
 
     Whatever stops the writing, `path` holds either all of the new model or all that it held before.
     """
@@ -72,15 +75,19 @@ def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> Any:
     if type(version) is int and version > VERSION:
         raise _error(
             f"{name} has format version {version}, but this release reads up to {VERSION}: "
-            "upgrade nearkin"
+            "upgrade nearkin" + f". If that fails, {_MISMATCH}" * (not intact)
         )
     with _as_damage(name):
         if not intact:
             raise ValueError(_MISMATCH)
         kind = document["kind"]
-        if version != VERSION or kind not in KINDS:
+        if version not in (1, VERSION) or kind not in KINDS:
             raise ValueError(f"there is no {kind!r} of version {version!r}")
         model_class, state = getattr(nearkin, kind), unpacker(archive).decode(document["state"])
+        if version == 1 and kind == "TableClassifier":  # the one kind whose state has changed
+            from nearkin.tables.fitted import from_version_1
+
+            state = from_version_1(state)
         if kind != "Index":
             return model_class._from_state(state)
         if type(state) is not model_class:

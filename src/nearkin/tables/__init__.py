@@ -1,5 +1,5 @@
-"""Tables as people keep them: column roles, encoding, settings, and the reasons for a label."""
+"""Tables as people keep them: the columns that predictions add, and the reasons for them."""
 
-from nearkin.tables.classifier import TableClassifier
+from nearkin.tables.models import TableClassifier, TableModel, TableRegressor
 
-__all__ = ["TableClassifier"]
+__all__ = ["TableClassifier", "TableModel", "TableRegressor"]

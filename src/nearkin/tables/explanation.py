@@ -1,4 +1,4 @@
-"""Why a row gets its label: its neighbours, their votes, and what sets them apart from it."""
+"""`explain` and `audit`, in the user's own cells."""
 
 import json
 from dataclasses import dataclass
@@ -6,45 +6,77 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from nearkin.predict.balance import weigh_neighbors
-from nearkin.search import inputs
-from nearkin.search.inputs import Rows
-from nearkin.search.results import Neighbors
-from nearkin.tables.model import Model
+from nearkin.files import Table
+from nearkin.files.cells import only, unnamed
+from nearkin.predict import audit, explanation
+from nearkin.tables.fitted import SAVED, Fitted
+from nearkin.tables.output import as_pandas
 
 _CELL_WIDTH = 28
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Explanation:
-    id: Any
+    """Why a row gets its prediction. The frames are Polars, or pandas if the training table was."""
+
+    id: Any  # None for a new row
     label: Any  # None if the row has none
     prediction: Any  # made without the row itself
     tied: bool
-    votes: pl.DataFrame  # label, share, neighbors; the largest share first
-    neighbors: pl.DataFrame  # id, label, distance, share; nearest first
-    columns: pl.DataFrame  # column, share of the distance to the neighbours; the largest first
-    values: pl.DataFrame  # those columns' cells, in that order: the row, then each neighbour
+    interval: tuple[float, float] | None  # of a quantity
+    unlisted_share: float  # of the vote, held by further or tied rows
+    frames: dict[str, pl.DataFrame]
+    in_pandas: bool = False
+
+    def _frame(self, name: str) -> Any:
+        return as_pandas(self.frames[name]) if self.in_pandas else self.frames[name]
+
+    @property
+    def votes(self) -> Any:
+        """`label`, `share` and `neighbors`, the largest share first. Empty for a quantity."""
+        return self._frame("votes")
+
+    @property
+    def neighbors(self) -> Any:
+        """`id`, `label`, `distance` and `share` of the vote, nearest first."""
+        return self._frame("neighbors")
+
+    @property
+    def columns(self) -> Any:
+        """Each `column` with its `share` of the distance, the largest first."""
+        return self._frame("columns")
+
+    @property
+    def values(self) -> Any:
+        """Those columns' cells, in that order: the row, then each neighbour."""
+        return self._frame("values")
 
     def cells(self, columns: int) -> list[list[str]]:
         """The first few columns of `values` as text short enough to set side by side."""
-        return [[_brief(cell) for cell in row] for row in self.values[:, :columns].rows()]
+        return [[_brief(cell) for cell in row] for row in self.frames["values"][:, :columns].rows()]
 
     def to_dict(self) -> dict[str, Any]:
-        own, *others = json.loads(self.values.write_json())  # Polars writes NaN as null
-        pairs = zip(self.neighbors.to_dicts(), others, strict=True)
+        own, *others = json.loads(self.frames["values"].write_json())  # Polars writes NaN as null
+        pairs = zip(self.frames["neighbors"].to_dicts(), others, strict=True)
         return {
-            "id": self.id,
-            "label": self.label,
-            "prediction": self.prediction,
-            "tied": self.tied,
+            **{
+                name: getattr(self, name)
+                for name in ("id", "label", "prediction", "tied", "interval", "unlisted_share")
+            },
             "values": own,
-            "votes": self.votes.to_dicts(),
+            "votes": self.frames["votes"].to_dicts(),
             "neighbors": [neighbor | {"values": values} for neighbor, values in pairs],
-            "columns": self.columns.to_dicts(),
+            "columns": self.frames["columns"].to_dicts(),
         }
+
+    def __repr__(self) -> str:
+        row = "a new row" if self.id is None else f"row {self.id!r}"
+        columns = ", ".join(map(repr, self.frames["columns"]["column"][:3]))
+        return (
+            f"<Explanation of {row}: {self.prediction!r}, "
+            f"by {len(self.frames['neighbors'])} neighbours shown, mostly on {columns}>"
+        )
 
 
 def _brief(cell: Any) -> str:
@@ -52,62 +84,113 @@ def _brief(cell: Any) -> str:
     return text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 3] + "..."
 
 
-def explain(
-    model: Model, point: Rows, found: Neighbors, cells: pl.DataFrame, *, id: Any, label: Any
-) -> Explanation:
-    """`found` holds one point's neighbours, and `cells` its row of the table and then theirs."""
-    rows, classes = found.rows[0], model.classes[found.rows]
-    votes = model.vote(found.distances, classes)
-    weights = weigh_neighbors(found.distances, classes, model.weights, model.class_weights)
-    weights = np.ones(len(rows)) if weights is None else weights[0]
-    neighbors = pl.DataFrame(
+def _targets(fitted: Fitted, values: Any) -> pl.Series:
+    labels = fitted.predictor.labels
+    return pl.Series(values) if labels is None else labels.gather(values)
+
+
+def explain(fitted: Fitted, row: Table | int, k: int | None) -> Explanation:
+    """For a new row, or for a position in the training table."""
+    predictor, table = fitted.predictor, fitted.study.table
+    own, name = (
+        (None, None) if isinstance(row, Table) else (fitted.stored_row(row), fitted.ids[row])
+    )
+    row = row if isinstance(row, Table) else table.take(np.array([row]))
+    if not all(map(row.has, predictor.features.names)) and row.name == SAVED:
+        raise ValueError(
+            "a saved model does not keep this row's every cell: pass the row itself, as a dict"
+        )
+    cells = predictor.features.read(row)
+    if predictor.lacks_decisive(cells)[0]:
+        predictor = predictor.without_decisive
+        cells = predictor.features.read(row)
+    if predictor.is_blind(cells)[0]:
+        raise ValueError(f"{row.where(0)} {predictor.blindness}: explain another row")
+    why = explanation.explain(predictor, cells, own, k)
+    targets, positions = (
+        predictor.model.targets.values,
+        fitted.study.labelled[predictor.ranks[why.rows]],
+    )
+
+    votes = pl.DataFrame(schema={"label": pl.Float64, "share": pl.Float64, "neighbors": pl.Int64})
+    if why.class_shares is not None and why.class_rows is not None:
+        counts = why.class_rows.round(6)
+        counts = counts.astype(np.int64) if (counts == counts.round()).all() else counts
+        voted = np.flatnonzero(why.class_rows)
+        voted = voted[np.lexsort((voted != why.answers["prediction"][0], -why.class_shares[voted]))]
+        votes = pl.DataFrame(
+            {
+                "label": _targets(fitted, voted),
+                "share": why.class_shares[voted],
+                "neighbors": counts[voted],
+            }
+        )
+    neighbors = {
+        "id": fitted.ids.gather(positions),
+        "label": _targets(fitted, targets[why.rows]),
+        "distance": why.distances,
+        "share": why.shares,
+    }
+    parts = [
+        (part.name, share / len(each.parts))
+        for each, share in zip(predictor.features.all, why.columns, strict=True)
+        for part in each.parts
+    ]
+    parts.sort(key=lambda pair: -pair[1])
+    frames = {
+        "votes": votes,
+        "neighbors": pl.DataFrame(neighbors),
+        "columns": pl.DataFrame(parts, ["column", "share"], orient="row"),
+        "values": pl.DataFrame([_beside(row, table, positions, name) for name, _ in parts]),
+    }
+    return Explanation(
+        id=name,
+        label=None if own is None else _targets(fitted, targets[[own]])[0],
+        prediction=_targets(fitted, why.answers["prediction"])[0],
+        tied=bool(why.answers.get("tied", [False])[0]),
+        interval=(float(why.answers["low"][0]), float(why.answers["high"][0]))
+        if "low" in why.answers
+        else None,
+        unlisted_share=round(max(1 - float(why.shares.sum()), 0), 9),
+        frames=frames,
+        in_pandas=fitted.pandas_index is not None,
+    )
+
+
+def _beside(row: Table, table: Table, positions: Any, name: str) -> pl.Series:
+    """A column's cell of the row, then its neighbours'. A saved model has no lists."""
+    own = unnamed(row.frame[row.column(name)])
+    others = (
+        unnamed(table.frame[name]).gather(positions)
+        if name in table.frame.columns
+        else own.clear(len(positions))
+    )
+    try:
+        both = pl.concat([own.to_frame(), others.to_frame()], how="vertical_relaxed").to_series()
+    except pl.exceptions.PolarsError:
+        both = pl.Series(
+            [None if cell is None else str(cell) for cell in (*own.to_list(), *others.to_list())]
+        )
+    return both.alias(name)
+
+
+def suspects(fitted: Fitted, most_rows: int | None = None) -> tuple[pl.DataFrame, Any, int]:
+    """The audit's list, the listed rows' positions in the table, and how many rows it looked at."""
+    if fitted.predictor.model.copies is None:
+        raise ValueError(
+            "a model of format version 1 does not keep its table: fit to the table again"
+        )
+    found = audit.suspects(fitted.predictor, most_rows)
+    positions = fitted.positions(found.rows)
+    copies = only(pl.Series(fitted.positions(found.copies)), pl.Series(found.copies >= 0))
+    listed = pl.DataFrame(
         {
-            "id": model.ids.gather(rows),
-            "label": model.labels.gather(classes[0]),
-            "distance": found.distances[0],
-            "share": weights / weights.sum(),
+            "row": fitted.row_names.gather(positions),
+            "id": fitted.ids.gather(positions),
+            "label": _targets(fitted, fitted.predictor.model.targets.values[found.rows]),
+            "suggested": _targets(fitted, found.suggested),
+            "suspicion": found.suspicion.round(4),
+            "identical_to": fitted.ids.gather(copies),
         }
     )
-    tally = neighbors.group_by("label", maintain_order=True).agg(
-        pl.sum("share"), neighbors=pl.len()
-    )
-
-    parts = _parts(_dense(point), _dense(model.index.take(rows)), model.index.metric)
-    by_column = np.bincount(model.encoder.owners(), parts)
-    columns = pl.DataFrame(
-        {"column": model.features.names, "share": by_column / (by_column.sum() or 1)}
-    ).sort("share", descending=True, maintain_order=True)
-    return Explanation(
-        id=id,
-        label=label,
-        prediction=model.labels[int(votes.winner[0])],
-        tied=bool(votes.tied[0]),
-        votes=tally.sort("share", descending=True, maintain_order=True),
-        neighbors=neighbors,
-        columns=columns,
-        values=pl.DataFrame([cells[name] for name in columns["column"]]),
-    )
-
-
-def _dense(points: Rows) -> NDArray[np.float64]:
-    return inputs.as_queries(points, sparse=False)
-
-
-def _parts(point: NDArray[np.float64], others: NDArray[np.float64], metric: str) -> Any:
-    """Each coordinate's term in the metric's sum, added up over the neighbours."""
-    if metric == "cosine":  # half the squared distance between the unit vectors
-        point, others = _unit(point), _unit(others)
-    gaps = np.abs(others - point)
-    gaps /= gaps.max() or 1
-    if metric == "hamming":
-        gaps = np.sign(gaps)
-    elif metric == "chebyshev":
-        gaps *= gaps == gaps.max(axis=1, keepdims=True)
-    elif metric != "manhattan":
-        gaps **= 2
-    return gaps.sum(axis=0)
-
-
-def _unit(points: NDArray[np.float64]) -> NDArray[np.float64]:
-    lengths = np.hypot.reduce(points, axis=1, keepdims=True, initial=0)
-    return points / np.where(lengths > 0, lengths, 1)
+    return listed.drop("id") if fitted.id_column is None else listed, positions, found.audited

@@ -14,6 +14,7 @@ from nearkin.graph.uql.expressions import Evaluator, constant, uses
 from nearkin.graph.uql.scope import Bindings, Key, Scope, Script, check_size, new_link
 from nearkin.graph.uql.syntax import Tree, error
 from nearkin.graph.voters import Outcome, Voters
+from nearkin.predict.rule import Rule
 from nearkin.search.inputs import check_count
 
 _PARAMETERS = ["node_id", "node_schema_property", "top_k", "target_schema_property"]
@@ -64,7 +65,7 @@ def algo(scope: Scope, name: Tree, *parts: Tree) -> None:
         return
     votes = np.zeros(count, np.int64)
     for part in elections:
-        votes[part.chosen] = part.outcome.counts
+        votes[part.chosen] = part.outcome.tally.counts
     elected = values.record({"attribute_value": labels, "count": pl.Series(votes)})
     if len(names) == 1:
         scope.replace(table, table.plus({names[0]: elected}))
@@ -132,7 +133,7 @@ def _elect(scope: Scope, table: Bindings, parameters: dict[str, Tree]) -> list[_
                 electorate.require_usable(rows[0])
         for k in np.unique(sizes[chosen]).tolist():
             same = sizes[chosen] == k
-            outcome = electorate.elect(rows[same], k)
+            outcome = electorate.elect(rows[same], Rule(k))
             elections.append(_Targets(chosen[same], rows[same], electorate, outcome))
         faults += electorate.faults(rows)
         if skipped := len(schema.positions) - len(electorate.positions):

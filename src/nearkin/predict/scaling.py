@@ -1,8 +1,9 @@
-"""Typed cells become points.
+"""The plain transform: each column counts as it is, standardised, or by its relevance.
 
 A point is the numbers, then a flag for each number column that had gaps, then one coordinate for
-each category. A missing number stands at its column's median. A category that the training rows
-lack sets no coordinate, so it is equally far from all that they have.
+each category, then the weights of each text's terms. A missing number stands at its column's
+median. A category that the training rows lack sets no coordinate, so it is equally far from all
+that they have.
 """
 
 from typing import Any, NamedTuple, Self
@@ -10,6 +11,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.columns.measures import Cells, Layout
+from nearkin.predict.checks import require, vector
 from nearkin.search import inputs
 from nearkin.search.inputs import Rows
 
@@ -17,31 +20,15 @@ from nearkin.search.inputs import Rows
 # the same however many categories its columns have.
 _DENSE_CATEGORIES = 256
 _FLOAT64_WIDTH = 64  # wider standardised rows are float32, as wide data usually is
-_MEDIAN_VALUES = 1 << 19
+_MEDIAN_VALUES, _COMPARED_VALUES = 1 << 19, 1 << 18
 
 
-class Cells(NamedTuple):
-    numbers: NDArray[Any]  # (rows, coordinates) of number, date and list columns; NaN if missing
-    codes: NDArray[np.int32]  # (rows, category columns); -1 if not among the training categories
-
-    def take(self, rows: Any) -> "Cells":
-        return Cells(self.numbers[rows], self.codes[rows])
+def is_sparse(layout: Layout) -> bool:
+    many = layout.category_counts.sum() > max(_DENSE_CATEGORIES, layout.widths.sum())
+    return bool(many or len(layout.term_counts))
 
 
-class Layout(NamedTuple):
-    widths: NDArray[np.int64]  # coordinates of each number, date or list column
-    category_counts: NDArray[np.int64]  # categories of each other column
-
-    @property
-    def starts(self) -> NDArray[np.int64]:
-        return np.cumsum(self.widths) - self.widths
-
-    @property
-    def sparse(self) -> bool:
-        return bool(self.category_counts.sum() > max(_DENSE_CATEGORIES, self.widths.sum()))
-
-
-class Encoder(NamedTuple):
+class Scaling(NamedTuple):
     layout: Layout
     medians: NDArray[np.float64]
     scales: NDArray[np.float64] | None  # None leaves the numbers as they are
@@ -59,29 +46,34 @@ class Encoder(NamedTuple):
             flagged = np.flatnonzero(np.isnan(numbers[:, layout.starts]).any(axis=0))
         if not scale:
             return cls(layout, medians, None, flagged)
-        # A list counts for as much as the other columns together, not once for each coordinate.
-        others = max(len(layout.widths) + len(layout.category_counts) - 1, 1)
-        dilution = np.sqrt(np.maximum(layout.widths / others, 1))
         # A few huge values would otherwise flatten a column, however relevant it is.
         spreads = _deviations(numbers, medians, absolute=relevance is not None)
+        for start in layout.starts[layout.is_place]:  # one scale, or the sphere would be bent
+            spreads[start : start + 3] = (
+                np.sqrt(np.nanvar(numbers[:, start : start + 3], axis=0).sum() / 2) or 1
+            )
+        # A list counts for as much as the other columns together, not once for each coordinate.
+        others = max(layout.column_count - 1, 1)
+        dilution = np.sqrt(np.maximum(layout.widths * layout.is_list / others, 1))
         return cls(
             layout, medians, spreads * np.repeat(dilution, layout.widths), flagged, relevance
         )
 
     @property
     def width(self) -> int:
-        return len(self.medians) + len(self.flagged) + int(self.layout.category_counts.sum())
+        counts = self.layout.category_counts.sum() + self.layout.term_counts.sum()
+        return len(self.medians) + len(self.flagged) + int(counts)
 
-    def owners(self) -> NDArray[np.int64]:
-        """For each coordinate its column, counting the columns of numbers first."""
-        widths, counts = self.layout
-        columns = np.arange(len(widths) + len(counts))
+    def _owners(self) -> NDArray[np.int64]:
+        """For each coordinate its column."""
+        widths, _, *counts = self.layout
+        columns = np.arange(self.layout.column_count)
         parts = np.repeat(columns[: len(widths)], widths), self.flagged
-        return np.concatenate([*parts, np.repeat(columns[len(widths) :], counts)])
+        return np.concatenate([*parts, np.repeat(columns[len(widths) :], np.concatenate(counts))])
 
-    def encode(self, cells: Cells) -> Rows:
+    def apply(self, cells: Cells) -> Rows:
         """The points. Complete numbers that need no scaling are returned as they are, uncopied."""
-        numbers, codes = cells
+        numbers, codes, terms = cells
         count, gaps = len(self.medians), _has_gaps(numbers)
         if self.scales is None and self.relevance is None and self.width == count and not gaps:
             return numbers
@@ -89,10 +81,8 @@ class Encoder(NamedTuple):
             dtype = np.promote_types(numbers.dtype, np.float32)
         else:
             dtype = np.dtype(np.float64 if count <= _FLOAT64_WIDTH else np.float32)
-        first_category = count + len(self.flagged)
-        points = np.zeros(
-            (len(numbers), first_category if self.layout.sparse else self.width), dtype
-        )
+        first_category, as_sparse = count + len(self.flagged), is_sparse(self.layout)
+        points = np.zeros((len(numbers), first_category if as_sparse else self.width), dtype)
         for chunk in inputs.chunks(numbers) if count else ():
             values = numbers[chunk]
             if gaps:
@@ -102,14 +92,14 @@ class Encoder(NamedTuple):
             if self.scales is not None:
                 values = (values - self.medians) / self.scales
             points[chunk, :count] = values
-        factors = np.ones(self.width) if self.relevance is None else self.relevance[self.owners()]
+        factors = np.ones(self.width) if self.relevance is None else self.relevance[self._owners()]
         if self.relevance is not None:
             points[:, :first_category] *= factors[:first_category]
 
         counts = self.layout.category_counts
         rows, columns = np.nonzero(codes >= 0)
         places = codes[rows, columns] + (np.cumsum(counts) - counts)[columns]
-        if not self.layout.sparse:
+        if not as_sparse:
             points[rows, first_category + places] = factors[first_category + places]
             return points
         from scipy import sparse
@@ -117,7 +107,60 @@ class Encoder(NamedTuple):
         shape = len(codes), int(counts.sum())
         marks = factors[first_category + places].astype(dtype)
         categories = sparse.csr_array((marks, (rows, places)), shape)
-        return sparse.hstack([sparse.csr_array(points), categories], format="csr")
+        return sparse.hstack([sparse.csr_array(points), categories, *terms], format="csr")
+
+    def is_strange(self, cells: Cells) -> NDArray[np.bool_]:
+        """Which rows are odd in a way that their distance would not show."""
+        return np.zeros(cells.row_count, bool)
+
+    def attribute(self, cells: Cells, others: Rows, metric: str) -> NDArray[np.float64]:
+        """Each column's part in the distances from one row to some points."""
+        return self._parts(self.apply(cells), others, metric)
+
+    def overall(self, index: Any) -> NDArray[np.float64]:
+        """Each column's share of the distances between stored rows."""
+        rows = np.random.default_rng(0).permutation(len(index))[
+            : max(_COMPARED_VALUES // self.width, 16)
+        ]
+        parts = self._parts(index.take(rows), index.take(np.roll(rows, 1)), index.metric)
+        return parts / (parts.sum() or 1)
+
+    def _parts(self, point: Rows, others: Rows, metric: str) -> NDArray[np.float64]:
+        point, others = (inputs.as_queries(each, sparse=False) for each in (point, others))
+        if metric == "cosine":  # half the squared distance between the unit vectors
+            point, others = _unit(point), _unit(others)
+        gaps = np.abs(others - point)
+        gaps /= gaps.max() or 1
+        if metric == "hamming":
+            gaps = np.sign(gaps)
+        elif metric == "chebyshev":
+            gaps *= gaps == gaps.max(axis=1, keepdims=True)
+        elif metric != "manhattan":
+            gaps **= 2
+        return np.bincount(self._owners(), gaps.sum(axis=0)).astype(np.float64)
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._fields[1:]}
+
+    @classmethod
+    def from_state(cls, layout: Layout, state: Any) -> Self:
+        count, scales, relevance = int(layout.widths.sum()), state["scales"], state["relevance"]
+        flagged = vector(state["flagged"], np.int64, None, "flags", below=len(layout.widths))
+        require(scales is None or all(vector(scales, np.float64, count, "scales") > 0), "scales")
+        if relevance is not None:
+            vector(relevance, np.float64, layout.column_count, "relevances")
+        return cls(
+            layout,
+            vector(state["medians"], np.float64, count, "medians"),
+            scales,
+            flagged,
+            relevance,
+        )
+
+
+def _unit(points: NDArray[np.float64]) -> NDArray[np.float64]:
+    lengths = np.hypot.reduce(points, axis=1, keepdims=True, initial=0)
+    return points / np.where(lengths > 0, lengths, 1)
 
 
 def is_zero(points: Rows) -> NDArray[np.bool_]:

@@ -20,14 +20,14 @@ def column_weights(
     rows = np.random.default_rng(0).permutation(len(classes))[:_ROWS]
     classes = classes[rows]
     bins = int(np.clip(len(rows) // _ROWS_IN_A_BIN, 2, _MOST_BINS))
-    columns = [*(_quantiles(column, bins) for column in numbers[rows].T), *codes[rows].T]
+    columns = [*(bands(column, bins) for column in numbers[rows].T), *codes[rows].T]
     information = np.array([_beyond_chance(column, classes) for column in columns])
     if not information.any():
         return np.ones(len(columns))
     return np.sqrt(np.maximum(information / information.max(), _FLOOR))
 
 
-def _quantiles(values: NDArray[np.number], bins: int) -> NDArray[np.int64]:
+def bands(values: NDArray[np.number], bins: int) -> NDArray[np.int64]:
     """Each value's bin. Missing values, and any one value that is common, have their own."""
     known = np.sort(values[~np.isnan(values)])
     edges = np.unique(known[len(known) * np.arange(bins) // bins]) if len(known) else known

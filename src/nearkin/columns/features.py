@@ -1,0 +1,198 @@
+"""The columns that a model measures, and how their cells become arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearkin.columns import places, text
+from nearkin.columns.kinds import ColumnType, type_columns
+from nearkin.columns.measures import Cells, Layout
+from nearkin.files import Table
+from nearkin.files.cells import EXACT_INTEGERS, as_text, fold_text, unnamed
+from nearkin.messages import quote
+from nearkin.search import inputs
+
+TEXT = ColumnType("text")
+MICROSECONDS_A_DAY = 86_400e6
+# These join blank cells in one category. NA and None do not: they may be Namibia, or no garage.
+_BLANK_CATEGORIES = ["?", "n/a", "#n/a", "<na>", "\\n"]
+
+
+class Feature(NamedTuple):
+    name: str
+    type: ColumnType
+    offset: int = 0  # taken from whole numbers that are too large for float64 to tell apart
+    categories: pl.Series | None = None  # their keys, in order
+    vocabulary: text.Vocabulary | None = None
+    longitude: "Feature | None" = None  # if this is a latitude
+
+    @property
+    def role(self) -> str:
+        """number, date, list, place, boolean, category or text."""
+        if self.longitude is not None:
+            return "place"
+        is_category = self.type.kind == "text" and self.categories is not None
+        return "category" if is_category else self.type.kind
+
+    @property
+    def parts(self) -> list["Feature"]:
+        """One for each column of the table."""
+        return [self] if self.longitude is None else [self, self.longitude]
+
+    @property
+    def title(self) -> str:
+        return ", ".join(part.name for part in self.parts)
+
+
+@dataclass(frozen=True)
+class Features:
+    numeric: list[Feature]  # numbers, dates, lists and places
+    categorical: list[Feature]
+    texts: list[Feature]
+
+    @classmethod
+    def of(cls, features: list[Feature]) -> "Features":
+        return cls(
+            [each for each in features if each.categories is None and each.vocabulary is None],
+            [each for each in features if each.categories is not None],
+            [each for each in features if each.vocabulary is not None],
+        )
+
+    @cached_property
+    def all(self) -> list[Feature]:
+        return self.numeric + self.categorical + self.texts
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the table's columns, of which a place has two."""
+        return [part.name for feature in self.all for part in feature.parts]
+
+    @cached_property
+    def layout(self) -> Layout:
+        widths = [3 if each.longitude else each.type.width or 1 for each in self.numeric]
+        counts = [len(each.categories) for each in self.categorical if each.categories is not None]
+        terms = [len(each.vocabulary.weights) for each in self.texts if each.vocabulary]
+        is_place = np.array([each.longitude is not None for each in self.numeric], bool)
+        return Layout(
+            np.array(widths, np.int64),
+            is_place,
+            *(np.array(each, np.int64) for each in (counts, terms)),
+        )
+
+    def typed(self, table: Table) -> dict[str, pl.Series]:
+        """The values of new rows, whose columns may be in any order and spelt another way."""
+        parts = [part for feature in self.all for part in feature.parts]
+        # Categories are matched through their few distinct cells, so their text needs no typing.
+        typed = type_columns(table, {each.name: each.type for each in parts if each.type != TEXT})
+        for feature in self.numeric:
+            if feature.longitude:
+                places.check_degrees(table, [typed[part.name][1] for part in feature.parts])
+        return {
+            name: unnamed(typed[name][1] if name in typed else table.frame[table.column(name)])
+            for name in self.names
+        }
+
+    def read(self, table: Table) -> Cells:
+        values = self.typed(table)
+        cells = self.cells(values)
+        for place in np.flatnonzero((cells.codes < 0).any(axis=0)):
+            name = self.categorical[place].name
+            if values[name].filter(cells.codes[:, place] < 0).count():
+                table.warn(
+                    f"{table.name}: {quote(name)} has categories that no labelled row has, "
+                    "which count as different from all the others"
+                )
+        return cells
+
+    def cells(self, values: Mapping[str, pl.Series]) -> Cells:
+        """From the typed values of each column."""
+        count = len(values[self.names[0]])
+        codes = np.empty((count, len(self.categorical)), np.int32)
+        for place, feature in enumerate(self.categorical):
+            codes[:, place] = category_codes(feature, values[feature.name])
+        numbers = [_coordinates(each, values).alias(each.name) for each in self.numeric]
+        terms = tuple(weigh_text(each, values[each.name]) for each in self.texts)
+        return Cells(_matrix(numbers, count), codes, terms)
+
+
+def positions(cells: pl.Series, distinct: pl.Series) -> NDArray[np.int32]:
+    """Where each cell is in `distinct`, or -1."""
+    if distinct.is_empty():
+        return np.full(len(cells), -1, np.int32)
+    numbers = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
+    return cells.replace_strict(distinct, numbers, default=-1).cast(pl.Int32).to_numpy()
+
+
+def category_keys(cells: pl.Series) -> pl.Series:
+    """What makes two cells one category: not case or spacing, nor the zeros of 007 or 7.0."""
+    keys = fold_text(cells).str.replace(r"^(-?)0*([0-9]+)(?:[.,]0)?$", "$1$2")
+    return keys.fill_null("").replace(_BLANK_CATEGORIES, "")
+
+
+def category_codes(feature: Feature, cells: pl.Series) -> NDArray[np.int32]:
+    assert feature.categories is not None
+    cells = cells if cells.dtype == pl.String else as_text(cells)
+    spellings = cells.unique()
+    return positions(category_keys(spellings), feature.categories)[positions(cells, spellings)]
+
+
+def tidy_texts(cells: pl.Series) -> tuple[list[str], NDArray[np.int32]]:
+    """The distinct cells made tidy, and each cell's place among them."""
+    cells = cells if cells.dtype == pl.String else as_text(cells)
+    spellings = cells.unique()
+    return list(map(text.tidy, spellings.to_list())), positions(cells, spellings)
+
+
+def weigh_text(feature: Feature, cells: pl.Series) -> Any:
+    assert feature.vocabulary is not None
+    texts, rows = tidy_texts(cells)
+    return feature.vocabulary.weigh(texts)[rows]
+
+
+def _coordinates(feature: Feature, values: Mapping[str, pl.Series]) -> pl.Series:
+    if feature.longitude is None:
+        return as_numbers(feature, values[feature.name])
+    degrees = (values[part.name].cast(pl.Float64).to_numpy() for part in feature.parts)
+    return pl.Series(np.ascontiguousarray(places.on_sphere(*degrees)))
+
+
+def as_numbers(feature: Feature, values: pl.Series) -> pl.Series:
+    if feature.type.kind == "date":
+        return pl.Series(values.dt.epoch("us").to_numpy() / MICROSECONDS_A_DAY, nan_to_null=True)
+    if values.dtype.is_integer():
+        if feature.offset or values.dtype == pl.Int128:
+            return (values.cast(pl.Int128) - pl.Series([feature.offset], dtype=pl.Int128)).cast(
+                pl.Float64
+            )
+        if values.dtype in (pl.Int64, pl.UInt64) and is_too_large(values):
+            return values.cast(pl.Float64)
+    return values.cast(pl.Float64) - float(feature.offset) if feature.offset else values
+
+
+def is_too_large(integers: pl.Series) -> bool:
+    extremes: Any = integers.min() or 0, integers.max() or 0
+    return bool(max(map(abs, extremes)) > EXACT_INTEGERS)
+
+
+def _matrix(columns: list[pl.Series], count: int) -> NDArray[Any]:
+    """Side by side in the narrowest type that holds them all. A lone list is not copied."""
+    blocks = []
+    for is_list, run in groupby(columns, lambda column: column.dtype == pl.Array):
+        if not is_list:
+            frame = pl.DataFrame({str(place): column for place, column in enumerate(run)})
+            blocks.append(frame.to_numpy(order="c"))
+            continue
+        for column in run:
+            block = column.to_numpy()
+            if block.dtype.kind != "f":
+                inputs.check_values(block, f"column {quote(column.name)}")
+            blocks.append(block.view(np.uint8) if block.dtype == bool else block)
+    if len(blocks) == 1:
+        return blocks[0]
+    return np.hstack(blocks) if blocks else np.empty((count, 0), np.float32)

@@ -1,0 +1,27 @@
+"""Checks on the parts of a saved model, none of which is trusted."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def require(holds: object, part: str) -> None:
+    if not holds:
+        raise ValueError(f"its {part} do not agree with the rest of it")
+
+
+def vector(
+    array: Any,
+    dtype: type,
+    shape: int | tuple[int, ...] | None,
+    part: str,
+    *,
+    below: int | None = None,
+) -> NDArray[Any]:
+    """An array of finite values, from 0 and `below` a limit if given. None is any length."""
+    require(isinstance(array, np.ndarray) and array.dtype == dtype, part)
+    wanted = shape if isinstance(shape, tuple) else (array.size if shape is None else shape,)
+    require(array.shape == wanted and np.isfinite(array).all(), part)
+    require(below is None or ((array >= 0) & (array < below)).all(), part)
+    return array

@@ -1,0 +1,249 @@
+"""Searches in which all the rows at the k-th distance take part, however many they are.
+
+The index holds each distinct row once, as a point, so 100,000 copies cost what one does. A search
+asks for a few more than k points, and asks again for more wherever the last tie may go on.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.predict.targets import Labels, Targets
+from nearkin.predict.vote import Ballots, Ties
+from nearkin.search.kernels import pool
+from nearkin.search.kernels.jit import kernel, short_loops
+from nearkin.search.kernels.matrix import frozen
+from nearkin.search.results import Neighbors
+
+Numbers = NDArray[np.int64]
+
+_SPARE_POINTS, _GROWTH = 2, 4
+_BLOCK_PLACES = 1 << 21
+
+
+class Reach(NamedTuple):
+    """Some queries, each with enough points to hold k rows and all that tie with the last."""
+
+    queries: Numbers
+    distances: NDArray[np.float64]
+    points: Numbers
+    rows: Numbers  # at each point, less any that are left out
+
+
+class _Tallies(NamedTuple):
+    """The rows of each point by class. All quantities are of class 0."""
+
+    starts: Numbers  # of each point's tallies
+    classes: Numbers
+    rows: Numbers
+
+
+@kernel
+def _seat(
+    reach: Reach,
+    tallies: _Tallies,
+    sums: NDArray[np.float64],
+    own_tallies: Numbers,
+    own_values: NDArray[np.float64],
+    k: int,
+    entry_of_class: Numbers,
+    distances: NDArray[np.float64],
+    classes: Numbers,
+    ties: Ties,
+) -> int:
+    """Write the ballots, and return the number of entries. `sums` are of each tally's values."""
+    short_loops()
+    width, entries = reach.points.size // reach.queries.size, 0
+    for number in range(reach.queries.size):
+        query, seated, column = reach.queries[number], 0, number * width
+        while seated < k:
+            distance, first_entry, tied = reach.distances[column], entries, 0
+            while column < (number + 1) * width and reach.distances[column] == distance:
+                point = reach.points[column]
+                stop = tallies.starts[point + 1] if reach.rows[column] else 0
+                for tally in range(tallies.starts[point], stop):
+                    is_own = own_tallies.size > 0 and own_tallies[query] == tally
+                    if is_own and tallies.rows[tally] == 1:
+                        continue
+                    label = tallies.classes[tally]
+                    if entry_of_class[label] < first_entry:
+                        entry_of_class[label], classes[entries] = entries, label
+                        ties.amounts[entries] = 0.0
+                        entries += 1
+                    amount = sums[tally] - own_values[query] if is_own else sums[tally]
+                    ties.amounts[entry_of_class[label]] += amount
+                tied += reach.rows[column]
+                column += 1
+            for entry in range(first_entry, entries):
+                ties.places[entry], ties.rows[entry] = query * k + seated, tied
+            for place in range(seated, min(seated + tied, k)):
+                distances[query * k + place] = distance
+            seated += tied
+    return entries
+
+
+class Copies:
+    """Which rows each point stands for: point i has those from `starts[i]` to `starts[i + 1]`.
+
+    A point's rows are in order of their targets. `ranks` give the user's order of the rows, in
+    which tied ones are listed.
+    """
+
+    def __init__(self, starts: Numbers, ranks: Numbers, targets: Targets) -> None:
+        self.starts, self.ranks, self._targets = starts, ranks, targets
+        self.sizes = np.diff(starts)
+
+    @cached_property
+    def point_of(self) -> Numbers:
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @cached_property
+    def _tally_starts(self) -> Numbers:
+        if not isinstance(self._targets, Labels) or len(self.sizes) == len(self.ranks):
+            return self.starts
+        return np.union1d(self.starts, np.flatnonzero(np.diff(self._targets.classes)) + 1)
+
+    @cached_property
+    def _tallies(self) -> _Tallies:
+        firsts, targets = self._tally_starts, self._targets
+        classes = targets.classes[firsts[:-1]] if isinstance(targets, Labels) else firsts[:-1] * 0
+        one_each = len(firsts) == len(self.starts)
+        starts = np.arange(len(firsts)) if one_each else np.searchsorted(firsts, self.starts)
+        return _Tallies(*map(frozen, (starts, classes, np.diff(firsts))))
+
+    @cached_property
+    def _measures(self) -> list[tuple[NDArray[np.float64], NDArray[np.float64]]]:
+        """What each row adds to its tally, and each tally's sum."""
+        if isinstance(self._targets, Labels):
+            columns = [np.ones(len(self.ranks))]
+        else:
+            columns = [self._targets.values, np.square(self._targets.values - self._targets.centre)]
+        return [(each, np.add.reduceat(each, self._tally_starts[:-1])) for each in columns]
+
+    def reach(
+        self,
+        search: Callable[[Any, int], Neighbors],
+        available: Numbers,
+        k: int,
+        *,
+        own: Numbers | None = None,
+        unseen: bool = False,
+    ) -> Iterator[Reach]:
+        """`search(queries, width)` finds points, of which each query has some number `available`.
+
+        A query leaves out its `own` row, and if it is to be `unseen` every row at distance 0.
+        """
+        pending, width = np.arange(len(available)), k + _SPARE_POINTS + (own is not None)
+        while len(pending):
+            unsettled = []
+            for queries, points in _blocks(pending, np.minimum(available[pending], width)):
+                distances, found = search(queries, points)
+                rows = self.sizes[found]
+                if unseen:
+                    rows[distances == 0] = 0
+                elif own is not None:
+                    rows -= found == self.point_of[own[queries], None]
+                is_last = available[queries] == points
+                nearer = np.einsum(
+                    "ij,ij->i", rows, (distances < distances[:, -1:]) | is_last[:, None]
+                )
+                if (settled := nearer >= k).all():
+                    yield Reach(queries, distances, found, rows)
+                    continue
+                if (is_last & ~settled).any():
+                    raise ValueError(
+                        f"k is {k} but a row has only {nearer[is_last].min():,} others that differ "
+                        "from it: lower k or label more rows"
+                    )
+                unsettled.append(queries[~settled])
+                if settled.any():
+                    yield Reach(*(each[settled] for each in (queries, distances, found, rows)))
+            pending, width = np.concatenate([pending[:0], *unsettled]), width * _GROWTH
+
+    def seat(
+        self, reach: Reach, distances: NDArray[np.float64], own: Numbers | None
+    ) -> list[NDArray[Any]]:
+        """Fill in the `distances` of some queries' places, and return their part of the ballots."""
+        k, tallies, targets = distances.shape[1], self._tallies, self._targets
+        class_count = len(targets.counts) if isinstance(targets, Labels) else 1
+        room = int(np.minimum(reach.rows.sum(axis=1), k + class_count).sum())
+        classes, ties = (
+            np.empty(room, np.int64),
+            Ties(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)),
+        )
+        own = reach.queries[:0] if own is None else own
+        own_tallies = np.searchsorted(self._tally_starts, own, "right") - 1
+        amounts = []
+        for values, sums in self._measures:
+            count = _seat(
+                Reach._make(map(frozen, reach)),
+                tallies,
+                sums,
+                own_tallies,
+                values[own],
+                k,
+                np.full(class_count, -1),
+                distances.ravel(),
+                classes,
+                ties,
+            )
+            amounts.append(ties.amounts[:count].copy())
+        return [classes[:count].copy(), ties.places[:count], ties.rows[:count], *amounts]
+
+    def ballots(self, distances: NDArray[np.float64], parts: list[list[NDArray[Any]]]) -> Ballots:
+        """From what `seat` gave for all the queries."""
+        nothing = [np.empty(0, np.int64)] * 3 + [np.empty(0)] * len(self._measures)
+        classes, places, rows, *amounts = (
+            parts[0] if len(parts) == 1 else map(np.concatenate, zip(nothing, *parts, strict=True))
+        )
+        if isinstance(self._targets, Labels):
+            return Ballots(distances, classes, Ties(places, rows, *amounts))
+        # Each place that tied rows hold gets their mean, and their mean square about the centre.
+        entries = np.full(distances.size, -1)
+        entries[places] = np.arange(len(places))
+        entries = np.maximum.accumulate(entries.reshape(distances.shape), axis=1)
+        return Ballots(distances, (np.column_stack(amounts) / rows[:, None])[entries])
+
+    @cached_property
+    def _by_rank(self) -> Numbers:
+        if len(self.sizes) == len(self.ranks):
+            return self.starts
+        return np.lexsort((self.ranks, self.point_of))
+
+    def listed(self, reach: Reach, k: int, own: Numbers | None) -> Numbers:
+        """The `k` nearest rows of each query, with tied ones in the user's order."""
+        rows = self._by_rank[self.starts[reach.points[:, :k]]]
+        is_simple = (reach.rows[:, : k + 1] == 1).all(axis=1) & (own is None)
+        is_simple &= (np.diff(reach.distances[:, : k + 1]) > 0).all(axis=1)
+        if is_simple.all() and rows.shape[1] == k:
+            return rows
+        is_near = (reach.rows > 0) & (reach.distances <= _last_distances(reach, k)[:, None])
+        owners, columns = np.nonzero(is_near)
+        points = reach.points[owners, columns]
+        counts = np.minimum(self.sizes[points], k + 1)
+        each = np.repeat(np.arange(len(points)), counts)
+        offsets = np.arange(len(each)) - (np.cumsum(counts) - counts)[each]
+        rows = self._by_rank[self.starts[points][each] + offsets]
+        owners, distances = owners[each], reach.distances[is_near][each]
+        if own is not None:
+            distances[rows == own[reach.queries[owners]]] = np.inf
+        order = np.lexsort((self.ranks[rows], distances, owners))
+        return rows[
+            order[np.searchsorted(owners, np.arange(len(reach.queries)))[:, None] + np.arange(k)]
+        ]
+
+
+def _last_distances(reach: Reach, k: int) -> NDArray[np.float64]:
+    columns = np.count_nonzero(reach.rows.cumsum(axis=1) < k, axis=1)
+    return reach.distances[np.arange(len(columns)), columns]
+
+
+def _blocks(queries: Numbers, widths: Numbers) -> Iterator[tuple[Numbers, int]]:
+    """Queries that ask for the same number of points, few enough at a time to bound the memory."""
+    for width in sorted(set(widths.tolist())) if widths.min() < widths.max() else [int(widths[0])]:
+        alike = queries[widths == width]
+        for block in pool.slices(len(alike), _BLOCK_PLACES // max(width, 1) + 1):
+            yield alike[block], width

@@ -1,0 +1,93 @@
+"""Voting in a learned space, and choosing between that and plain kNN on held-out rows."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.predict import scores, select
+from nearkin.predict.calibration import Probabilities
+from nearkin.predict.learned import fitting
+from nearkin.predict.learned.maps import Learned
+from nearkin.predict.rule import Rule
+from nearkin.predict.scores import HeldOut
+from nearkin.predict.select import Choice, Settings
+from nearkin.predict.targets import Labels
+from nearkin.predict.training import Training
+
+# Set by benchmarks/accuracy.py.
+_NEIGHBORS = 64
+_LEARNT_ROWS, _LEARNT_VALUES, _SCORED_ROWS = 60_000, 24_000_000, 10_000
+_TEMPERATURES = 2 ** np.arange(-4, 6, 1 / 3)
+_ALLOWANCE = 0.02  # the maps together lose about this much less than one, which is what is scored
+_UNVOTED = 1e-3
+
+
+def choose(
+    training: Training, given: Settings, progress: Callable[[float], object] | None
+) -> Choice:
+    """A learned model, unless that was left open and plain kNN does better."""
+    width = max(training.cells.numbers.shape[1], 1)
+    rows = scores.evenly(training.row_count, min(_LEARNT_ROWS, _LEARNT_VALUES // width))
+    part = training.sample(len(rows))
+    transform, folds = fitting.learn(part, progress)
+    learned = _voting(part, transform, folds, given.k)
+    if given.learn is None:
+        plain = select.tune(part, given)
+        if _loss(plain) < _loss(learned) * (1 - _ALLOWANCE):
+            plain = plain if part is training else select.tune(training, given)
+            return plain._replace(tuned=[*plain.tuned, "learn"])
+    if part is not training:
+        units = fitting.units_of(training)
+        unit_folds = np.full(units.max() + 1, scores.UNSEEN, np.int8)
+        unit_folds[units[rows]] = folds
+        learned = _voting(training, transform, unit_folds[units], given.k)
+    return learned._replace(tuned=learned.tuned + ["learn"] * (given.learn is None))
+
+
+def _voting(
+    training: Training, transform: Learned, folds: NDArray[np.int8], k: int | None
+) -> Choice:
+    """The model with the temperature at which its held-out votes lose least."""
+    rule = Rule(k or min(_NEIGHBORS, training.largest_k), "softmax")
+    model = training.model(transform, "euclidean", rule)
+    rows = scores.scorable(training.row_count, folds, _SCORED_ROWS)
+    held = scores.hold_out(model, rows, rule.k, training.groups, bool(training.copied), folds)
+    some = held.take(scores.evenly(len(rows), 4_000), rule.k)
+
+    @cache
+    def loss(place: int) -> float:
+        rule = model.rule._replace(temperature=_TEMPERATURES[place])
+        if not isinstance(model.targets, Labels):
+            return -float(some.merits(rule, [rule.k]).mean())
+        own = rule.shares(some.ballots, len(model.targets.counts))[
+            np.arange(len(some.rows)), some.truth
+        ]
+        return -float(
+            some.mean(
+                np.log(own + _UNVOTED)[:, None], balanced=rule.class_weights is not None
+            ).mean[0]
+        )
+
+    low, high = 0, len(_TEMPERATURES) - 1
+    while low < high:  # the loss falls and then rises
+        middle = (low + high) // 2
+        low, high = (low, middle) if loss(middle) < loss(middle + 1) else (middle + 1, high)
+    model = model._replace(rule=model.rule._replace(temperature=float(_TEMPERATURES[low])))
+    return Choice(model, ["weights"] + ["k"] * (k is None), held, folds)
+
+
+def _loss(choice: Choice) -> float:
+    """The held-out squared error of probabilities or quantities: less noisy than accuracy."""
+    model, held = choice.model, choice.held
+    assert isinstance(held, HeldOut)
+    if not isinstance(model.targets, Labels):
+        return 1 - float(held.merits(model.rule, [model.rule.k]).mean())
+    shares = model.rule.shares(
+        held.take(slice(None), model.rule.k).ballots, len(model.targets.counts)
+    )
+    errors = Probabilities.fit(model, held).of(shares)
+    errors[np.arange(len(errors)), held.truth] -= 1
+    squares = np.square(errors).sum(axis=1, keepdims=True)
+    return float(held.mean(squares, balanced=model.rule.class_weights is not None).mean[0])

@@ -1,0 +1,228 @@
+"""The learned transform: several maps side by side, applied in one fixed order of operations.
+
+A map gives Z = F A + relu(F B + b) C + S E for dense inputs F and sparse inputs S. A BLAS product's
+last bits change with the CPU and the batch, which would part equal rows and change answers. So the
+sums here are taken term by term, with no fused operations.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.columns.measures import Cells, Layout
+from nearkin.predict.checks import require, vector
+from nearkin.predict.learned.encoding import Encoding, Sparse
+from nearkin.search.kernels import pool
+from nearkin.search.kernels.jit import inline, kernel, short_loops
+from nearkin.search.kernels.matrix import frozen
+from nearkin.search.kernels.memory import Pointer, at
+from nearkin.search.kernels.vectors import load, store
+
+LANES = 16  # every width is a multiple of this
+_BLOCK_ROWS = 1024
+_DONORS = 16
+
+
+class Weights(NamedTuple):
+    """Each has a first axis for the maps."""
+
+    first: NDArray[np.float32]  # (dense inputs, outputs + hidden units): A and B
+    bias: NDArray[np.float32]
+    second: NDArray[np.float32]  # (hidden units, outputs): C
+    sparse: NDArray[np.float32]  # (sparse inputs, outputs): E
+
+
+@inline
+def add_multiple(target: Pointer, factor: Any, source: Pointer, width: int) -> None:
+    for lane in range(0, width, LANES):
+        store(target, lane, load(target, lane, LANES) + load(source, lane, LANES) * factor)
+
+
+@kernel
+def _project(
+    dense: NDArray[np.float32],
+    sparse: Sparse,
+    weights: Weights,
+    maps: int,
+    outputs: int,
+    units: NDArray[np.float32],
+    points: NDArray[np.float32],
+) -> None:
+    short_loops()
+    rows, width = sparse.starts.size - 1, units.size
+    inputs, terms = weights.first.size // (maps * width), weights.sparse.size // (maps * outputs)
+    for number in range(maps):  # one map's weights stay in cache
+        for row in range(rows):
+            for unit in range(width):
+                units[unit] = weights.bias[number * width + unit]
+            for column in range(inputs):
+                value = dense[row * inputs + column]
+                if value != 0:
+                    add_multiple(
+                        at(units, 0),
+                        value,
+                        at(weights.first, (number * inputs + column) * width),
+                        width,
+                    )
+            for entry in range(sparse.starts[row], sparse.starts[row + 1]):
+                source = at(weights.sparse, (number * terms + sparse.columns[entry]) * outputs)
+                add_multiple(at(units, 0), sparse.values[entry], source, outputs)
+            for hidden in range(width - outputs):
+                value = units[outputs + hidden]
+                if value > 0:
+                    source = at(weights.second, (number * (width - outputs) + hidden) * outputs)
+                    add_multiple(at(units, 0), value, source, outputs)
+            for unit in range(outputs):
+                points[(row * maps + number) * outputs + unit] = units[unit]
+
+
+def project(dense: NDArray[np.float32], sparse: Sparse, weights: Weights) -> NDArray[np.float32]:
+    maps, _, outputs = weights.second.shape
+    points = np.empty((len(dense), maps * outputs), np.float32)
+    units = np.empty(weights.bias.shape[1], np.float32)
+    _project(
+        frozen(dense),
+        Sparse(frozen(sparse.starts), frozen(sparse.columns), frozen(sparse.values)),
+        Weights._make(map(frozen, weights)),
+        maps,
+        outputs,
+        units,
+        points.ravel(),
+    )
+    return points
+
+
+def linear(matrix: NDArray[np.float32]) -> Weights:
+    """The map that only multiplies the dense inputs by a matrix."""
+    nothing = np.empty((1, 0, matrix.shape[1]), np.float32)
+    return Weights(matrix[None], np.zeros((1, matrix.shape[1]), np.float32), nothing, nothing)
+
+
+class Usual(NamedTuple):
+    """What training rows are like. A map clips or ignores much that makes a row strange."""
+
+    lowest: NDArray[np.float32]  # of each coordinate, with a margin
+    highest: NDArray[np.float32]
+    probes: NDArray[np.float32]  # directions in which lists hardly vary, scaled to a limit of 1
+    unknown_text: NDArray[np.float32]  # the largest ordinary share in each text column
+
+
+@dataclass(frozen=True)
+class Learned:
+    encoding: Encoding
+    weights: Weights
+    usual: Usual
+    typical: Cells  # a few training rows
+    importance: NDArray[np.float64]  # each column's share of what moves rows apart
+    n_jobs: int | None = None
+
+    @property
+    def map_count(self) -> int:
+        return len(self.weights.bias)
+
+    @property
+    def width(self) -> int:
+        return self.map_count * self.weights.second.shape[2]
+
+    def apply(self, cells: Cells) -> NDArray[np.float32]:
+        def points_of(cells: Cells) -> NDArray[np.float32]:
+            dense = self.encoding.dense(cells, self.encoding.scaled(cells))
+            return project(dense, self.encoding.sparse(cells), self.weights)
+
+        if cells.row_count <= _BLOCK_ROWS:
+            return points_of(cells)
+        points = np.empty((cells.row_count, self.width), np.float32)
+
+        def fill(block: slice) -> None:
+            points[block] = points_of(cells.take(block))
+
+        pool.run(fill, pool.slices(len(points), _BLOCK_ROWS), pool.thread_count(self.n_jobs))
+        return points
+
+    def alone(self, number: int) -> Self:
+        """One of the maps."""
+        return replace(
+            self, weights=Weights._make(each[number : number + 1] for each in self.weights)
+        )
+
+    def is_strange(self, cells: Cells) -> NDArray[np.bool_]:
+        """Which rows are odd in a way that their distance would not show."""
+        scaled, usual = self.encoding.scaled(cells), self.usual
+        strange: Any = ((scaled < usual.lowest) | (scaled > usual.highest)).any(axis=1)
+        if usual.probes.size:
+            no_terms = Sparse(
+                np.zeros(len(scaled) + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
+            )
+            strange |= (
+                np.square(project(np.nan_to_num(scaled), no_terms, linear(usual.probes))).sum(
+                    axis=1
+                )
+                > 1
+            )
+        if cells.terms:
+            strange |= (cells.unknown_text() > usual.unknown_text).any(axis=1)
+        return strange
+
+    def movement(self, cells: Cells, donors: Cells) -> NDArray[np.float64]:
+        """For each column, how far rows move in all when it takes the donors' values, squared."""
+        layout, points = self.encoding.layout, self.apply(cells)
+        moved = (
+            self.apply(layout.swapped(cells, donors, column))
+            for column in range(layout.column_count)
+        )
+        return np.array([np.square(each - points).sum(dtype=np.float64) for each in moved])
+
+    def attribute(self, cells: Cells, others: Any, metric: str) -> NDArray[np.float64]:
+        """Each column's part in placing one row where it is."""
+        donors = self.typical.take(slice(_DONORS))
+        return self.movement(cells.take(np.zeros(donors.row_count, int)), donors)
+
+    def overall(self, index: Any) -> NDArray[np.float64]:
+        return self.importance
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "encoding": self.encoding.state(),
+            "weights": self.weights._asdict(),
+            "usual": self.usual._asdict(),
+            "typical": list(self.typical.take(slice(_DONORS)).blocks),
+            "importance": self.importance,
+        }
+
+    @classmethod
+    def from_state(cls, layout: Layout, state: Any) -> Self:
+        encoding = Encoding.from_state(layout, state["encoding"])
+        weights, usual = Weights(**state["weights"]), Usual(**state["usual"])
+        maps, hidden, outputs = weights.second.shape
+        require(maps and outputs and not (outputs % LANES or hidden % LANES), "maps")
+        shapes = (
+            (len(encoding.owners), outputs + hidden),
+            (outputs + hidden,),
+            (hidden, outputs),
+            (encoding.sparse_width, outputs),
+        )
+        for each, shape in zip(weights, shapes, strict=True):
+            vector(each, np.float32, (maps, *shape), "maps")
+        count = len(encoding.centres)
+        limits = (
+            (count,),
+            (count,),
+            (count, LANES * 2 * bool(usual.probes.size)),
+            layout.term_counts.shape,
+        )
+        for each, limit in zip(usual, limits, strict=True):
+            vector(each, np.float32, limit, "usual values")
+
+        numbers, codes, *terms = state["typical"]
+        rows = len(codes)
+        require(
+            rows and numbers.shape == (rows, count) and numbers.dtype.kind in "iuf", "typical rows"
+        )
+        vector(codes, np.int32, (rows, len(layout.category_counts)), "typical rows")
+        require((codes < layout.category_counts).all(), "typical rows")
+        wanted = [((rows, width), np.float32) for width in layout.term_counts]
+        require([(each.shape, each.tocsr().dtype) for each in terms] == wanted, "typical rows")
+        importance = vector(state["importance"], np.float64, layout.column_count, "importances")
+        return cls(encoding, weights, usual, Cells(numbers, codes, tuple(terms)), importance)

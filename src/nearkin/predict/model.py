@@ -1,0 +1,124 @@
+"""The one model under every front door: a transform, an index, targets and a voting rule."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.predict.copies import Copies
+from nearkin.predict.rule import Rule
+from nearkin.predict.targets import Targets
+from nearkin.predict.vote import Ballots
+from nearkin.search.inputs import Rows
+from nearkin.search.results import Neighbors
+
+Progress = Callable[[int], object] | None
+
+
+class Poll(NamedTuple):
+    """What asking the neighbours of some queries gives."""
+
+    ballots: Ballots
+    rows: Any  # (queries, k): the neighbours, nearest first. With ties shared, only if `listed`
+    last_tied: NDArray[np.int64] | None = (
+        None  # if shared and listed: the rows at the k-th distance
+    )
+
+
+class Model(NamedTuple):
+    """With `copies`, the rows tied at the k-th distance share the last places.
+
+    Without, the index holds every row and exactly k of them vote, as in the systems that `knn`,
+    the scikit-learn look-alikes and UQL stand in for.
+    """
+
+    index: Any  # an `Index`, or another that searches alike
+    targets: Targets
+    rule: Rule
+    copies: Copies | None = None
+    transform: Any = None  # turns cells into points; None where the rows are points already
+
+    @property
+    def row_count(self) -> int:
+        return len(self.targets.values)
+
+    def ballots(self, found: Neighbors) -> Ballots:
+        """Of exactly the rows that were found."""
+        return Ballots(found.distances, self.targets.values[found.rows])
+
+    def points_of(self, rows: NDArray[np.int64]) -> Rows:
+        return self.index.take(rows if self.copies is None else self.copies.point_of[rows])
+
+    def poll(
+        self, points: Rows, k: int | None = None, *, listed: bool = False, progress: Progress = None
+    ) -> Poll:
+        """Ask the neighbours of new points."""
+        k, count = k or self.rule.k, points.shape[0]
+        if self.copies is None:
+            found = self.index.search(points, k, progress=progress)
+            return Poll(self.ballots(found), found.rows)
+        first_width = None
+
+        def search(queries: NDArray[np.int64], width: int) -> Neighbors:
+            nonlocal first_width
+            first_width = first_width or width
+            asked = points if len(queries) == count else points[queries]
+            return self.index.search(
+                asked, width, progress=progress if width == first_width else None
+            )
+
+        return self._share(search, np.full(count, self.index.shape[0]), k, listed)
+
+    def poll_others(
+        self,
+        rows: NDArray[np.int64],
+        k: int | None = None,
+        *,
+        groups: NDArray[np.int64] | None = None,
+        unseen: bool = False,
+        listed: bool = False,
+    ) -> Poll:
+        """Ask the neighbours of stored rows, each leaving out itself or its whole group.
+
+        An `unseen` row also leaves out its copies, if ties are shared.
+        """
+        k = k or self.rule.k
+        if self.copies is None:
+            found = self.index.search_self(k, rows=rows, groups=groups)
+            return Poll(self.ballots(found), found.rows)
+        points = self.copies.point_of[rows]
+        available = np.full(len(rows), self.index.shape[0])
+        if groups is not None:
+            groups = groups[self.copies.starts[:-1]]
+            available -= np.bincount(groups)[groups[points]]
+
+        def search(queries: NDArray[np.int64], width: int) -> Neighbors:
+            if groups is None:
+                return self.index.search(self.index.take(points[queries]), width)
+            return self.index.search_self(width, rows=points[queries], groups=groups)
+
+        return self._share(search, available, k, listed, rows, unseen)
+
+    def _share(
+        self,
+        search: Callable[[Any, int], Neighbors],
+        available: NDArray[np.int64],
+        k: int,
+        listed: bool,
+        own: NDArray[np.int64] | None = None,
+        unseen: bool = False,
+    ) -> Poll:
+        assert self.copies is not None
+        distances, parts = np.empty((len(available), k)), []
+        rows, last_tied = (
+            np.empty((len(available), k * listed), np.int64),
+            np.empty(len(available), np.int64),
+        )
+        for reach in self.copies.reach(search, available, k, own=own, unseen=unseen):
+            parts.append(self.copies.seat(reach, distances, own))
+            if listed:
+                is_last = reach.distances == distances[reach.queries, -1:]
+                last_tied[reach.queries] = reach.rows.sum(axis=1, where=is_last)
+                rows[reach.queries] = self.copies.listed(reach, k, own)
+        return Poll(self.copies.ballots(distances, parts), rows, last_tied if listed else None)

@@ -1,0 +1,232 @@
+"""A model of a table's columns, with what it needs to judge and to qualify its answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.columns.features import Features
+from nearkin.columns.measures import Cells
+from nearkin.files import Table
+from nearkin.messages import counted, warn
+from nearkin.predict import scores
+from nearkin.predict.calibration import Intervals, Probabilities, calibrate
+from nearkin.predict.model import Model, Progress
+from nearkin.predict.scaling import Scaling, is_zero
+from nearkin.predict.scores import HeldOut
+from nearkin.predict.select import Settings
+from nearkin.predict.targets import Labels
+from nearkin.predict.training import largest_k
+from nearkin.predict.vote import Ballots
+from nearkin.search.inputs import Rows
+from nearkin.search.kernels import pool
+
+Answers = dict[str, NDArray[Any]]
+"""An entry for each row under each name. All have `prediction`, `unusual` and `blind`. Classes add
+`vote_share`, `runner_up`, `tied` and perhaps `probabilities`, and quantities `low` and `high`.
+`neighbors` are places among the labelled rows, in the user's order."""
+
+_BLOCK_PLACES = 1 << 21
+_CALIBRATED_ROWS, _USUAL_ROWS, _USUAL_VALUES, _USUAL = 2_000, 2_000, 300_000, 0.99
+
+
+class Expected(NamedTuple):
+    """The score to expect on new rows, beside that of a model that looks at no column."""
+
+    measure: str
+    score: float
+    standard_error: float
+    baseline: float
+    has_skill: bool
+
+    def __str__(self) -> str:
+        show = "{:.3f}".format if self.measure == "R squared" else "{:.1%}".format
+        error = f" (standard error {show(self.standard_error)})" * (self.standard_error > 0)
+        return (
+            f"{self.measure} {show(self.score)}{error}, against a baseline of {show(self.baseline)}"
+        )
+
+
+@dataclass(eq=False)
+class Predictor:
+    features: Features
+    model: Model
+    blind: NDArray[np.bool_]  # the stored rows about which nothing is known
+    groups: NDArray[np.int64] | None = None
+    copied: int = 0  # stored rows that are copies of another
+    folds: NDArray[np.int8] | None = None
+    tuned: list[str] = field(default_factory=list)
+    held: HeldOut | None = None  # the widest held-out search so far
+    expected: Expected | None = None
+    # Columns that alone decide the label, and a model without them for rows that lack one.
+    decisive: list[int] = field(default_factory=list)
+    fit_without: Callable[[], "Predictor"] | None = None
+
+    @property
+    def labels(self) -> Any:
+        """None for quantities."""
+        targets = self.model.targets
+        return targets.names if isinstance(targets, Labels) else None
+
+    @property
+    def balanced(self) -> bool:
+        return self.model.rule.class_weights is not None
+
+    @property
+    def settings(self) -> Settings:
+        rule, transform = self.model.rule, self.model.transform
+        is_plain = isinstance(transform, Scaling)
+        scale, relevance = (
+            (not is_plain or transform.scales is not None),
+            is_plain and transform.relevance is not None,
+        )
+        return Settings(
+            rule.k, self.model.index.metric, str(rule.weights), scale, relevance, not is_plain
+        )
+
+    @cached_property
+    def ranks(self) -> NDArray[np.int64]:
+        """Each stored row's place among the labelled rows, in the user's order."""
+        return (
+            np.arange(self.model.row_count)
+            if self.model.copies is None
+            else self.model.copies.ranks
+        )
+
+    @cached_property
+    def largest_k(self) -> int:
+        copies = self.model.copies
+        return (
+            self.model.row_count - 1
+            if copies is None
+            else largest_k(copies.starts, self.groups, bool(self.copied))
+        )
+
+    @cached_property
+    def without_decisive(self) -> "Predictor":
+        assert self.fit_without is not None
+        return self.fit_without()
+
+    def hold_out(self, k: int, most_rows: int) -> HeldOut:
+        """At least `k` neighbours of the stored rows, or of a sample of at least that many."""
+        rows = scores.scorable(self.model.row_count, self.folds, most_rows)
+        if self.held is None or self.held.largest_k < k or len(self.held.rows) < len(rows):
+            self.held = scores.hold_out(
+                self.model, rows, k, self.groups, bool(self.copied), self.folds
+            )
+        return self.held
+
+    @cached_property
+    def calibration(self) -> Probabilities | Intervals:
+        k = self.model.rule.k
+        held = self.held if self.tuned else None
+        if held is None and k <= self.largest_k:
+            rows = scores.evenly(self.model.row_count, _CALIBRATED_ROWS)
+            held = scores.hold_out(self.model, rows, k, self.groups, bool(self.copied))
+        return calibrate(self.model, held)
+
+    @cached_property
+    def usual_distance(self) -> float:
+        """All but a hundredth of the stored rows have another this near."""
+        if self.largest_k < 1:
+            return np.inf
+        count = int(np.clip(_USUAL_VALUES // self.model.index.shape[1], 300, _USUAL_ROWS))
+        rows = scores.evenly(self.model.row_count, count)
+        poll = self.model.poll_others(rows, 1, groups=self.groups, unseen=bool(self.copied))
+        return float(np.quantile(poll.ballots.distances, _USUAL, method="higher"))
+
+    @property
+    def blindness(self) -> str:
+        """What is wrong with a blind row."""
+        zeros = ", or only zeros, which have no direction" * (self.model.index.metric == "cosine")
+        return f"has no known value to measure{zeros}"
+
+    def is_blind(self, cells: Cells, points: Rows | None = None) -> NDArray[np.bool_]:
+        """The rows about which nothing is known, so that any neighbours would be arbitrary."""
+        if self.model.index.metric != "cosine":
+            return cells.is_empty()
+        return cells.is_empty() | is_zero(
+            self.model.transform.apply(cells) if points is None else points
+        )
+
+    def lacks_decisive(self, cells: Cells) -> NDArray[np.bool_]:
+        layout, lacks = self.features.layout, np.zeros(cells.row_count, bool)
+        for column in self.decisive:
+            if column < len(layout.widths):
+                lacks |= np.isnan(cells.numbers[:, layout.starts[column]])
+            else:
+                lacks |= cells.codes[:, column - len(layout.widths)] < 0
+        return lacks
+
+    def decide(self, ballots: Ballots, *, probabilities: bool = False) -> Answers:
+        """All that follows from the ballots alone."""
+        model = self.model
+        if not isinstance(model.targets, Labels):
+            assert isinstance(self.calibration, Intervals)
+            return dict(
+                zip(("prediction", "low", "high"), self.calibration.of(model, ballots), strict=True)
+            )
+        winner, share, runner_up, tied = model.rule.vote(ballots)
+        answers = {"prediction": winner, "vote_share": share, "runner_up": runner_up, "tied": tied}
+        if probabilities or "k" in self.tuned:
+            assert isinstance(self.calibration, Probabilities)
+            table = self.calibration.of(model.rule.shares(ballots, len(model.targets.counts)))
+            if "k" in self.tuned:  # a k that the user chose is a vote to be reported as it fell
+                answers["vote_share"] = table.max(axis=1)
+            if probabilities:
+                answers["probabilities"] = table
+        return answers
+
+    def answer_cells(
+        self,
+        cells: Cells,
+        *,
+        probabilities: bool = False,
+        neighbors: bool = False,
+        progress: Progress = None,
+    ) -> Answers:
+        model = self.model
+        width = model.rule.k + (0 if self.labels is None else len(self.labels))
+        blocks, parts = pool.slices(cells.row_count, max(_BLOCK_PLACES // width, 256)), []
+        for part in [cells] if len(blocks) < 2 else map(cells.take, blocks):
+            points = model.transform.apply(part)
+            poll = model.poll(points, listed=neighbors, progress=progress)
+            answers = self.decide(poll.ballots, probabilities=probabilities)
+            answers["blind"] = self.is_blind(part, points)
+            if probabilities and isinstance(model.targets, Labels) and answers["blind"].any():
+                answers["probabilities"][answers["blind"]] = model.targets.counts / model.row_count
+            is_far = poll.ballots.distances[:, 0] > self.usual_distance
+            answers["unusual"] = is_far | model.transform.is_strange(part)
+            if neighbors:
+                answers["neighbors"] = self.ranks[poll.rows]
+            parts.append(answers)
+        return (
+            parts[0]
+            if len(parts) == 1
+            else {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+        )
+
+    def answer(self, table: Table, **options: Any) -> Answers:
+        """`options` are those of `answer_cells`."""
+        cells = self.features.read(table)
+        answers = self.answer_cells(cells, **options)
+        if len(rows := np.flatnonzero(self.lacks_decisive(cells))):
+            names = " or ".join(repr(self.features.all[column].title) for column in self.decisive)
+            warn(
+                f"{table.name}: a model without {names} answers the {counted(len(rows), 'row')} "
+                "where it is blank"
+            )
+            others = self.without_decisive.answer(table.take(rows), **options | {"progress": None})
+            if "neighbors" in others:  # the two may have different k; -1 is no neighbour
+                width = max(each["neighbors"].shape[1] for each in (answers, others))
+                for each in answers, others:
+                    spare = width - each["neighbors"].shape[1]
+                    each["neighbors"] = np.pad(
+                        each["neighbors"], ((0, 0), (0, spare)), constant_values=-1
+                    )
+            for name, values in others.items():
+                answers[name][rows] = values
+        return answers

@@ -1,0 +1,271 @@
+"""A predictor as plain values, arrays and an `Index`, and back. Nothing that is read is trusted."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.columns.features import Feature, Features
+from nearkin.columns.kinds import ColumnType
+from nearkin.columns.text import Vocabulary
+from nearkin.files.cells import as_text, unnamed
+from nearkin.predict.calibration import Intervals, Probabilities
+from nearkin.predict.checks import require, vector
+from nearkin.predict.copies import Copies
+from nearkin.predict.fitting import METRICS
+from nearkin.predict.model import Model
+from nearkin.predict.predictor import Expected, Predictor
+from nearkin.predict.rule import DEFAULT_TEMPERATURE, WEIGHTINGS, Rule, weights_of_classes
+from nearkin.predict.scaling import Scaling
+from nearkin.predict.targets import Labels, Quantities, Targets
+from nearkin.search.index import Index
+
+_ARRAY_TYPES = "biufMm"
+
+
+def stored(values: pl.Series) -> Any:
+    """A column as an array or a list; or with gaps or repeats, as distinct values and places."""
+    values = unnamed(values)
+    if values.dtype.is_nested() or values.dtype in (
+        pl.Object,
+        pl.Int128,
+        pl.Categorical,
+        pl.Enum,
+        pl.Null,
+    ):
+        values = as_text(values)
+    is_plain = (
+        values.dtype.is_float()
+        or values.dtype.is_integer()
+        or values.dtype in (pl.Boolean, pl.Date, pl.Duration)
+    )
+    is_plain = is_plain or (
+        values.dtype == pl.Datetime and getattr(values.dtype, "time_zone", None) is None
+    )
+    if not values.has_nulls() and (is_plain or values.is_unique().all()):
+        return values.to_numpy() if is_plain else values.to_list()
+    places = values.rank("dense").fill_null(0).to_numpy()
+    distinct = values.drop_nulls().unique().sort()
+    return {
+        "distinct": stored(distinct),
+        "places": places.astype(np.min_scalar_type(len(distinct))),
+    }
+
+
+def restored(values: Any, length: int | None = None) -> pl.Series:
+    if isinstance(values, dict):
+        distinct = restored(values["distinct"])
+        require(
+            values["places"].dtype.kind == "u" and values["places"].max(initial=0) <= len(distinct),
+            "cells",
+        )
+        column = pl.concat([distinct.clear(1), distinct]).gather(values["places"].astype(np.int64))
+    else:
+        is_array = (
+            isinstance(values, np.ndarray)
+            and values.ndim == 1
+            and values.dtype.kind in _ARRAY_TYPES
+        )
+        require(
+            is_array
+            or (
+                isinstance(values, list)
+                and not any(isinstance(each, list | dict | tuple | None) for each in values)
+            ),
+            "cells",
+        )
+        column = pl.Series(values, dtype=None if len(values) or is_array else pl.String)
+    require(length in (None, len(column)), "rows")
+    return column
+
+
+def _feature_state(feature: Feature) -> dict[str, Any]:
+    name, kind, offset, categories, vocabulary, longitude = feature
+    return {
+        "name": name,
+        "type": list(kind),
+        "offset": offset,
+        "categories": None if categories is None else categories.to_list(),
+        "vocabulary": vocabulary and vocabulary._asdict(),
+        "longitude": longitude and _feature_state(longitude),
+    }
+
+
+def _feature(
+    name: Any,
+    type: Any,
+    offset: Any,
+    categories: Any,
+    vocabulary: Any = None,
+    longitude: Any = None,
+) -> Feature:
+    kind = ColumnType.from_state(type)
+    require(isinstance(name, str) and isinstance(offset, int) and abs(offset) < 2**127, "columns")
+    if vocabulary is not None:
+        hashes = vector(vocabulary["hashes"], np.uint64, None, "terms")
+        require(kind.kind == "text" and (hashes[:-1] < hashes[1:]).all(), "terms")
+        return Feature(
+            name,
+            kind,
+            vocabulary=Vocabulary(
+                hashes, vector(vocabulary["weights"], np.float32, len(hashes) + 1, "terms")
+            ),
+        )
+    if kind.kind in ("text", "boolean"):
+        keys = restored(categories)
+        require(keys.dtype == pl.String and len(keys) and keys.is_unique().all(), "categories")
+        return Feature(name, kind, categories=keys)
+    require(kind.kind != "empty" and (kind.kind == "list") == bool(kind.width), "columns")
+    require(kind.kind == "number" or not (offset or longitude), "columns")
+    other = None if longitude is None else _feature(**longitude)
+    require(other is None or other.role == "number", "columns")
+    return Feature(name, kind, offset, longitude=other)
+
+
+def state(predictor: Predictor) -> dict[str, Any]:
+    model, targets = predictor.model, predictor.model.targets
+    is_plain = isinstance(model.transform, Scaling)
+    return {
+        "features": list(map(_feature_state, predictor.features.all)),
+        "scaling": model.transform.state() if is_plain else None,
+        "learned": None if is_plain else model.transform.state(),
+        "index": model.index,
+        "labels": stored(targets.names) if isinstance(targets, Labels) else None,
+        "targets": targets.values,
+        "copies": model.copies and {"starts": model.copies.starts, "ranks": model.copies.ranks},
+        "k": model.rule.k,
+        "weights": model.rule.weights,
+        "temperature": model.rule.temperature,
+        "balanced": predictor.balanced,
+        "blind": np.flatnonzero(predictor.blind),
+        "groups": predictor.groups,
+        "copied": predictor.copied,
+        "folds": predictor.folds,
+        "tuned": predictor.tuned,
+        "expected": predictor.expected and list(predictor.expected),
+        "calibration": list(predictor.calibration),
+        "usual_distance": predictor.usual_distance,
+        "decisive": predictor.decisive,
+        "without_decisive": state(predictor.without_decisive) if predictor.decisive else None,
+    }
+
+
+def from_version_1(old: Any) -> dict[str, Any]:
+    """Its exactly k neighbours vote as they did, and it is calibrated when that is first needed."""
+    unknown = "learned", "copies", "groups", "folds", "expected", "calibration", "usual_distance"
+    return {
+        **{name: old[name] for name in ("features", "index", "labels", "k", "weights", "balanced")},
+        **dict.fromkeys(unknown),
+        "scaling": {name: old[name] for name in Scaling._fields[1:]},
+        "targets": old["classes"],
+        "temperature": DEFAULT_TEMPERATURE,
+        "blind": np.empty(0, np.int64),
+        "copied": 0,
+        "tuned": [],
+        "decisive": [],
+    }
+
+
+def from_state(saved: Any) -> Predictor:
+    features = Features.of([_feature(**each) for each in saved["features"]])
+    require(0 < len(set(features.names)) == len(features.names), "columns")
+    model = _model(saved, features)
+    count, folds, groups = model.row_count, saved["folds"], saved["groups"]
+    blind = np.zeros(count, bool)
+    blind[vector(saved["blind"], np.int64, None, "rows", below=count)] = True
+    if groups is not None:
+        vector(groups, np.int64, count, "groups", below=count)
+    require((folds is None) == (saved["learned"] is None), "folds")
+    if folds is not None:
+        vector(folds + np.int8(1), np.int8, count, "folds", below=model.transform.map_count + 1)
+    tuned, decisive = saved["tuned"], saved["decisive"]
+    require(
+        type(saved["copied"]) is int and type(tuned) is list and set(map(type, tuned)) <= {str},
+        "settings",
+    )
+    require(
+        type(decisive) is list
+        and all(features.all[each].vocabulary is None and each >= 0 for each in decisive),
+        "columns",
+    )
+    predictor = Predictor(
+        features, model, blind, groups, saved["copied"], folds, tuned, decisive=decisive
+    )
+
+    if saved["expected"] is not None:
+        require(list(map(type, saved["expected"])) == [str, float, float, float, bool], "scores")
+        predictor.expected = Expected(*saved["expected"])
+    if (calibration := saved["calibration"]) is not None:
+        kind = Intervals if predictor.labels is None else Probabilities
+        require(
+            list(map(type, calibration)) == list(map(type, kind())) and min(calibration) >= 0,
+            "calibrations",
+        )
+        require(kind is Intervals or 0 < calibration[0] <= 16, "calibrations")
+        predictor.calibration = kind(*calibration)
+    if saved["usual_distance"] is not None:
+        require(type(saved["usual_distance"]) is float, "calibrations")
+        predictor.usual_distance = saved["usual_distance"]
+    if decisive:
+        predictor.without_decisive = other = from_state(saved["without_decisive"])
+        require(
+            other.model.row_count == count and np.shape(other.labels) == np.shape(predictor.labels),
+            "two models",
+        )
+    return predictor
+
+
+def _model(saved: Any, features: Features) -> Model:
+    index, k, temperature = saved["index"], saved["k"], saved["temperature"]
+    require(
+        isinstance(index, Index) and index.metric in METRICS and len(index) == index.shape[0],
+        "points",
+    )
+    targets: Targets
+    if saved["labels"] is None:
+        values = vector(saved["targets"], np.float64, None, "targets")
+        targets = Quantities(values, float(np.median(values)))
+    else:
+        names = restored(saved["labels"])
+        targets = Labels.of(
+            names, vector(saved["targets"], np.int64, None, "labels", below=len(names))
+        )
+        require(targets.counts.all() and names.is_unique().all(), "labels")
+    count, copies = len(targets.values), None
+    if saved["copies"] is None:
+        require(count == len(index) and isinstance(targets, Labels), "rows")
+    else:
+        starts = vector(saved["copies"]["starts"], np.int64, len(index) + 1, "rows")
+        ranks = vector(saved["copies"]["ranks"], np.int64, count, "rows", below=count)
+        require(
+            starts[0] == 0
+            and starts[-1] == count
+            and (np.diff(starts) > 0).all()
+            and np.bincount(ranks).max() == 1,
+            "rows",
+        )
+        copies = Copies(starts, ranks, targets)
+
+    require(type(k) is int and 1 <= k <= count and type(saved["balanced"]) is bool, "settings")
+    require(isinstance(saved["weights"], str) and saved["weights"] in WEIGHTINGS, "settings")
+    require(type(temperature) is float and temperature > 0, "settings")
+    class_weights = (
+        weights_of_classes("balanced", targets)
+        if saved["balanced"] and isinstance(targets, Labels)
+        else None
+    )
+    transform: Any
+    if saved["learned"] is None:
+        transform = Scaling.from_state(features.layout, saved["scaling"])
+    else:
+        from nearkin.predict.learned.maps import Learned
+
+        transform = Learned.from_state(features.layout, saved["learned"])
+    require(transform.width == index.shape[1], "columns")
+    return Model(
+        index,
+        targets,
+        Rule(k, saved["weights"], "nearest", class_weights, temperature),
+        copies,
+        transform,
+    )

@@ -1,0 +1,147 @@
+"""The rows that a model learns from, arranged so that nothing depends on the user's order."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.columns.measures import Cells, Layout
+from nearkin.predict import order
+from nearkin.predict.copies import Copies
+from nearkin.predict.model import Model
+from nearkin.predict.relevance import bands
+from nearkin.predict.rule import Rule
+from nearkin.predict.scores import evenly
+from nearkin.predict.targets import Labels, Targets
+from nearkin.search.index import Index
+
+_BANDS = 8
+_MOST_SHUFFLED_COLUMNS = 128
+_MANY_COPIES = 5
+
+
+def kinds_of(targets: Targets) -> NDArray[np.int64]:
+    """Each row's class, or the band that its quantity is in."""
+    return targets.classes if isinstance(targets, Labels) else bands(targets.values, _BANDS)
+
+
+def shuffled_columns(cells: Cells, layout: Layout) -> Cells:
+    """Rows with no relation between their columns, which repeat only by chance."""
+    random, count = np.random.default_rng(0), cells.row_count
+    numbers = cells.numbers.copy()
+    for start, width in zip(layout.starts, layout.widths, strict=True):
+        numbers[:, start : start + width] = numbers[
+            random.permutation(count), start : start + width
+        ]
+    return Cells(numbers, random.permuted(cells.codes, axis=0))
+
+
+def may_repeat(layout: Layout) -> bool:
+    """Whether two rows could be identical by chance."""
+    has_vectors = layout.is_list.any() or len(layout.term_counts)
+    return layout.column_count <= _MOST_SHUFFLED_COLUMNS and not has_vectors
+
+
+def are_copies(repeated: int, by_chance: int) -> bool:
+    """Whether clearly more rows have an identical one than would with each column shuffled."""
+    return repeated - by_chance > repeated / 10 + 2 * by_chance**0.5
+
+
+def _repeated(cells: Cells) -> tuple[int, int]:
+    """The rows that have an identical one, and the distinct rows."""
+    counts = np.unique_counts(order.fingerprints(cells.blocks)).counts
+    return int(counts[counts > 1].sum()), len(counts)
+
+
+@dataclass(frozen=True)
+class Training:
+    cells: Cells
+    layout: Layout
+    targets: Targets
+    groups: NDArray[np.int64] | None
+    starts: NDArray[np.int64]  # of each set of identical rows
+    ranks: NDArray[np.int64]  # each row's place in the user's order
+    class_weights: NDArray[np.float64] | None
+    n_jobs: int | None
+
+    @classmethod
+    def arrange(
+        cls,
+        cells: Cells,
+        layout: Layout,
+        targets: Targets,
+        groups: NDArray[np.int64] | None = None,
+        n_jobs: int | None = None,
+    ) -> Self:
+        ranks, starts = order.arrange(cells.blocks, targets.values, groups)
+        groups = None if groups is None else groups[ranks]
+        return cls(
+            cells.take(ranks), layout, targets.take(ranks), groups, starts, ranks, None, n_jobs
+        )
+
+    @property
+    def row_count(self) -> int:
+        return len(self.ranks)
+
+    @cached_property
+    def sets(self) -> NDArray[np.int64]:
+        """For each row, the number of its set of identical rows."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    @cached_property
+    def copied(self) -> int:
+        """The rows that repeat another, if repeats are copies; 0 if they are natural.
+
+        A copy would vouch for its original in any score. But in a small table of categories new
+        rows do repeat old ones, and leaving those out would hide how well they are predicted.
+        """
+        if len(self.starts) > self.row_count and self.groups is None:
+            return 0
+        repeated, distinct = _repeated(self.cells)
+        layout = self.layout
+        is_small = not len(layout.widths) and self.row_count >= _MANY_COPIES * distinct
+        if not repeated or is_small or distinct < 3:
+            return 0
+        if not may_repeat(layout):
+            return self.row_count - distinct
+        by_chance = _repeated(shuffled_columns(self.cells, layout))[0]
+        return self.row_count - distinct if are_copies(repeated, by_chance) else 0
+
+    @property
+    def largest_k(self) -> int:
+        return largest_k(self.starts, self.groups, bool(self.copied))
+
+    def sample(self, most: int) -> "Training":
+        return self.take(evenly(self.row_count, most)) if most < self.row_count else self
+
+    def take(self, rows: NDArray[np.int64]) -> "Training":
+        """Some of the rows, in ascending order."""
+        part = replace(
+            self,
+            cells=self.cells.take(rows),
+            targets=self.targets.take(rows),
+            groups=None if self.groups is None else self.groups[rows],
+            starts=np.flatnonzero(np.diff(self.sets[rows], prepend=-1, append=-1)),
+            ranks=self.ranks[rows],
+        )
+        vars(part)["copied"] = self.copied
+        return part
+
+    def model(self, transform: Any, metric: str, rule: Rule) -> Model:
+        is_distinct = len(self.starts) > self.row_count
+        points = transform.apply(self.cells if is_distinct else self.cells.take(self.starts[:-1]))
+        index = Index._adopt(points, metric, n_jobs=self.n_jobs)
+        rule = rule._replace(class_weights=self.class_weights)
+        return Model(
+            index, self.targets, rule, Copies(self.starts, self.ranks, self.targets), transform
+        )
+
+
+def largest_k(starts: NDArray[np.int64], groups: NDArray[np.int64] | None, unseen: bool) -> int:
+    """The neighbours that every row has once it, its group or its copies are left out."""
+    copies = int(np.diff(starts).max()) if unseen else 1
+    return int(starts[-1]) - (
+        copies if groups is None else int(np.bincount(groups).max()) + copies * unseen
+    )
