@@ -132,7 +132,8 @@ def as_property(values: pl.Series, name: str) -> pl.Series:
 
 
 def elements(lists: pl.Series) -> pl.Series:
-    return lists.explode(empty_as_null=False, keep_nulls=False)
+    # Older Polars has no option to keep an empty or null list from giving a null.
+    return lists.filter(lists.list.len() > 0).explode()
 
 
 def lengths(lists: pl.Series) -> NDArray[np.int64]:
