@@ -4,7 +4,10 @@
 may use whichever of euclidean and inner product is its faster way to the same neighbours.
 """
 
+import functools
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -47,6 +50,55 @@ def faiss_flat(X, metric, k):
     index = faiss.IndexFlat(X.shape[1], kinds.get(metric, faiss.METRIC_L2))
     index.add(X)
     return lambda Q: index.search(X if Q is None else Q, k + (Q is None))[1]
+
+
+def faiss_binary(X, metric, k):
+    """It takes packed rows, so packing them is left out of its time, though not of ours."""
+    import faiss
+
+    index = faiss.IndexBinaryFlat(8 * X.shape[1])
+    index.add(X)
+    return lambda Q: index.search(Q, k)[1]
+
+
+PRODUCT_BLOCKS = [(64, 512), (128, 384), (256, 512), (512, 1024), (1024, 1024), (1024, 4096)]
+
+
+@functools.cache
+def _product_threads():
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(1)  # a block for each thread beats BLAS's own threads at every width
+    return ThreadPoolExecutor(THREADS)
+
+
+def _product(X, Q, block):
+    starts = [(q, x) for q in range(0, len(Q), block[0]) for x in range(0, len(X), block[1])]
+
+    def multiply(thread):
+        out = np.empty(block, np.float32)
+        for q, x in starts[thread::THREADS]:
+            queries, rows = Q[q : q + block[0]], X[x : x + block[1]]
+            np.matmul(queries, rows.T, out=out[: len(queries), : len(rows)])
+
+    list(_product_threads().map(multiply, range(THREADS)))
+
+
+@functools.cache
+def _best_block(width):
+    X = np.random.default_rng(0).random((8192, width), np.float32)
+
+    def seconds(block):
+        start = time.perf_counter()
+        _product(X, X[:1024], block)
+        return time.perf_counter() - start
+
+    return min(PRODUCT_BLOCKS * (3 if width < 200 else 1), key=seconds)
+
+
+def bare_product(X, metric, k):
+    """Every float32 dot product, in the blocks that suit the cache, with nothing selected."""
+    return lambda Q: _product(X, X if Q is None else Q, _best_block(X.shape[1]))
 
 
 def faiss_panorama(X, metric, k):
@@ -118,7 +170,9 @@ CONTENDERS = {
     "scikit-learn tree": _estimator(_sklearn, "kd_tree", -1),
     "intelex": _estimator(_intelex, "brute", None),
     "intelex tree": _estimator(_intelex, "kd_tree", None),
+    "bare product": bare_product,
     "FAISS": faiss_flat,
+    "FAISS binary": faiss_binary,
     "FAISS Panorama": faiss_panorama,
     "SciPy": scipy_tree,
     "pykdtree": pykdtree,

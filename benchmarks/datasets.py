@@ -60,6 +60,11 @@ def gaussian(rows, width, queries):
     return Split(X[:rows], y[:rows], X[rows:], y[rows:])
 
 
+def bits(rows, width, queries, density=0.5):
+    X = np.random.default_rng(rows + width).random((rows + queries, width), np.float32) < density
+    return _split(X, np.zeros(len(X), int), queries)
+
+
 @_cached
 def fashion():
     def read(name, header):

@@ -1,13 +1,16 @@
 """Time nearkin beside other exact libraries, check its answers, and print ratios and peak memory.
 
-    python benchmarks/peers.py [--only TEXT]... [--chart docs/ratios.svg]
+    python benchmarks/peers.py [--only TEXT]... [--record FILE] [--chart docs/ratios.svg]
 
 Each contender runs in a process of its own, on the same float32 input and all cores. After a
 warm-up it gets the best of several runs of building plus searching. Needs Linux, for memory.
+With `--record`, results gather in a file, so the table and chart can be made a few rows at a time.
 """
 
 import argparse
 import ctypes
+import json
+import os
 import time
 from pathlib import Path
 
@@ -16,7 +19,7 @@ from contenders import CONTENDERS
 from measuring import apart, duration, memory
 from workloads import WORKLOADS
 
-RUNS, ENOUGH_SECONDS = (2, 25), 1.5
+RUNS, ENOUGH_SECONDS = (2, 25), 0.6
 CHECKED_QUERIES = 100
 
 
@@ -29,6 +32,8 @@ def measure(name, contender, **options):
     """Best seconds, megabytes added at the peak, and the answers."""
     workload, build = WORKLOADS[name], CONTENDERS[contender]
     X, Q = inputs(workload)
+    if contender == "FAISS binary":
+        X, Q = np.packbits(X, axis=1), np.packbits(Q, axis=1)
     one_by_one = workload.mode in ("single", "call")
 
     def run(search=None):
@@ -37,6 +42,8 @@ def measure(name, contender, **options):
 
     if workload.mode == "self":
         build(X, workload.metric, workload.k, **options)(X[:5000])
+    elif not one_by_one and not contender.startswith("nearkin"):
+        build(X, workload.metric, workload.k, **options)(Q[:500])
     else:
         run()
     ctypes.CDLL(None).malloc_trim(0)
@@ -89,35 +96,59 @@ def draw(ratios, path):
     colours = ["#2a6f97" if ratio >= 1 else "#b23a48" for ratio in ratios.values()]
     axes.bar_label(axes.barh(list(ratios), list(ratios.values()), color=colours), fmt=" %.1fx")
     axes.axvline(1, color="#444", linewidth=0.8)
-    axes.set(xlabel="Speed relative to the fastest exact peer", ylim=(len(ratios) - 0.4, -0.6))
+    axes.set(
+        xlabel="Speed relative to the fastest exact peer, or the bare product",
+        ylim=(len(ratios) - 0.4, -0.6),
+    )
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
+def compare(name):
+    """Our seconds and megabytes, then each peer's with its name, fastest first."""
+    workload = WORKLOADS[name]
+    ours = "nearkin.knn" if workload.mode == "call" else "nearkin"
+    seconds, megabytes, answers = apart(measure, name, ours)
+    peers = sorted((*apart(measure, name, peer)[:2], peer) for peer in workload.peers)
+    apart(check, name, answers)
+    return seconds, megabytes, peers
+
+
+def table_row(name, seconds, megabytes, peers):
+    ratio, target = peers[0][0] / seconds, WORKLOADS[name].target
+    best, *others = [f"{peer} {duration(taken)}" for taken, _, peer in peers]
+    return (
+        f"| {name} | {duration(seconds)} | {best} | {ratio:.1f}x "
+        f"| {target:g}x{'' if ratio >= target else ' (missed)'} "
+        f"| {megabytes:.0f}, {peers[0][1]:.0f} | {', '.join(others)} |"
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", action="append", help="workloads whose name has this text")
+    parser.add_argument("--record", type=Path, help="keep results here, and reuse those it has")
     parser.add_argument("--chart", type=Path, help="draw the ratios to this file")
+    parser.add_argument("--keep-blas-settings", action="store_true", help="such as its CPU type")
     options = parser.parse_args()
+    for setting in () if options.keep_blas_settings else ("CORETYPE", "L2_SIZE"):
+        os.environ.pop(f"OPENBLAS_{setting}", None)
+    recorded = options.record and options.record.exists()
+    results = json.loads(options.record.read_text()) if recorded else {}
 
     print("| Workload | nearkin | Fastest peer | Ratio | Target | MB: ours, peer's | Other peers |")
     print("|---|---|---|---|---|---|---|")
     ratios = {}
-    for name, workload in WORKLOADS.items():
+    for name in WORKLOADS:
         if options.only and not any(text.lower() in name.lower() for text in options.only):
             continue
-        ours = "nearkin.knn" if workload.mode == "call" else "nearkin"
-        seconds, megabytes, answers = apart(measure, name, ours)
-        peers = sorted((*apart(measure, name, peer)[:2], peer) for peer in workload.peers)
-        apart(check, name, answers)
-        ratios[name] = ratio = peers[0][0] / seconds
-        best, *others = [f"{peer} {duration(taken)}" for taken, _, peer in peers]
-        print(
-            f"| {name} | {duration(seconds)} | {best} | {ratio:.1f}x "
-            f"| {workload.target:g}x{'' if ratio >= workload.target else ' (missed)'} "
-            f"| {megabytes:.0f}, {peers[0][1]:.0f} | {', '.join(others)} |",
-            flush=True,
-        )
+        if name not in results:
+            results[name] = compare(name)
+        if options.record:
+            options.record.write_text(json.dumps(results))
+        seconds, _, peers = results[name]
+        ratios[name] = peers[0][0] / seconds
+        print(table_row(name, *results[name]), flush=True)
     if options.chart:
         draw(ratios, options.chart)
 

@@ -10,6 +10,7 @@ from peers import inputs, measure
 from workloads import WORKLOADS
 
 import nearkin
+from nearkin.search.strategies.planner import STRATEGIES
 
 HOPELESS_WIDTHS = {"tree": range(65, 10**6), "projection": range(64)}
 
@@ -23,14 +24,14 @@ def main():
         X, Q = inputs(workload)
         chosen = nearkin.Index(X, workload.metric).plan(Q, workload.k).strategy
         forced = {}
-        for strategy in ("scan", "tree", "screen", "projection", "inverted"):
+        for strategy in STRATEGIES:
             if X.shape[1] in HOPELESS_WIDTHS.get(strategy, ()):
                 continue
             try:
                 plan = nearkin.Index(X, workload.metric, strategy=strategy).plan(Q, workload.k)
             except ValueError:
                 continue
-            if strategy != "scan" or plan.query_seconds * Q.shape[0] < 2:
+            if strategy != "scan" or plan.query_seconds * Q.shape[0] < 0.5:
                 forced[strategy] = apart(measure, name, "nearkin", strategy=strategy)[0]
         automatic = apart(measure, name, "nearkin")[0]
         times = ", ".join(f"{strategy} {duration(taken)}" for strategy, taken in forced.items())

@@ -31,7 +31,7 @@ def test_values_that_are_not_finite_are_located(value, dtype, metric):
 def test_a_bad_value_is_located_in_large_and_sparse_data():
     bad = np.zeros((300_000, 4), np.float32)
     bad[250_001, 3] = np.nan
-    for rows in (bad, sparse.csr_array(bad)):
+    for rows in (bad, bad.astype(float), sparse.csr_array(bad)):
         with pytest.raises(ValueError, match="row 250001, column 3"):
             nearkin.Index(rows)
 

@@ -170,6 +170,8 @@ def test_eight_threads_share_one_index(way):
     with ThreadPoolExecutor(8) as threads:
         for found in threads.map(lambda _: index.search(new, 5), range(16)):
             assert_exact(found, X, new)
+        for point, found in zip(new, threads.map(index.search, new, [5] * 40), strict=True):
+            assert_exact(found, X, point)
     assert threadpool_info() == before
 
 

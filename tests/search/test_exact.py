@@ -204,3 +204,19 @@ def test_large_k_starts_from_a_guess(way, kind, deviations, monkeypatch):
     rows, groups, where = np.arange(40), np.arange(3000) % 7, np.arange(3000) % 10 > 0
     found = index_for(way, X).search_self(40, rows=rows, groups=groups, where=where)
     assert_exact(found, X, X[rows], allowed=where & (groups != groups[rows, None]))
+
+
+@pytest.mark.parametrize(("way", "metric"), [pair for pair in PAIRS if "sparse" not in pair[0]])
+@pytest.mark.parametrize("kind", ["low rank", "repeats"])
+def test_one_point_after_another(way, metric, kind, monkeypatch):
+    monkeypatch.setattr(request, "_WORTH_A_THREAD", 0)
+    monkeypatch.setattr("nearkin.search.store.segment._SCANNING_PATIENCE", 1e-4)
+    X, new = awkward(kind, 0, 4000, 12, 20, np.float32)
+    new[5] = 0
+    index = index_for(way, X, metric, p=3)
+    found = [index.search(point, 70) for point in new]
+    together = nearkin.Neighbors(*map(np.vstack, zip(*found, strict=True)))
+    assert_exact(together, X, new, metric, p=3)
+    with pytest.raises(ValueError, match="nan at row 0, column 0"):
+        index.search(new[0] * np.nan, 70)
+    assert_exact(index.search(new[1], 70), X, new[1], metric, p=3)

@@ -32,7 +32,7 @@ def test_the_scan_measures_every_row(queries):
 )
 def test_few_rows_are_measured(way, kind, width, compared):
     X, new = awkward(kind, 0, 20_000, 80, width, np.float32)
-    index = index_for(way, X)
+    index = index_for(way, X, n_jobs=1)
     index.search(new, 10)
     counters = index.counters
     assert 0 < counters.compared <= compared * 80 * len(X)
@@ -55,7 +55,7 @@ def test_a_querys_own_site_is_not_gone_through(way, width, rule):
     random = np.random.default_rng(0)
     sites = random.integers(4, size=20_000)
     X = random.normal(size=(20_000, width)) + 8 * np.eye(4, width)[sites]
-    own, index = np.flatnonzero(sites == 1)[:2000], index_for(way, X)
+    own, index = np.flatnonzero(sites == 1)[:2000], index_for(way, X, n_jobs=1)
     found = index.search_self(5, rows=own, **{rule: sites if rule == "groups" else sites != 1})
     some = nearkin.Neighbors(found.distances[::100], found.rows[::100])
     assert_exact(some, X, X[own[::100]], allowed=sites != 1)
@@ -79,13 +79,16 @@ def test_no_row_is_nearer_than_its_box(kind, seed, width, metric):
     leading = spectrum._onto(spectrum._basis[:, : projection.STRIP])
     order = regions.RegionOrder(leading, X, members, 1)
     coder = coders.ProjectedCoder(spectrum.projection(16), leading.rounding)
-    tile = tiles.TILES[0]
-    radii = coder.encode_queries(new, tile).terms[0, tiles.RADIUS, :5]
+    codes, encode = coder.query_encoding(new, tiles.TILES[0])
+    encode()
+    radii = codes.terms[0, tiles.RADIUS, :5]
     distances = oracle.distances(X[order.members], new, metric)
     reaches = (np.sqrt(2 * distances) if metric == "cosine" else distances) * space.units.factor
 
     lows, highs = order.boxes.transpose(2, 0, 3, 1).reshape(2, -1, 15).astype(float)
-    leads = order.regions(new).leads[:, None, :15]
+    places, locate = order.locating(new)
+    locate()
+    leads = places.leads[:, None, :15]
     gaps = np.linalg.norm(np.maximum(np.maximum(lows - leads, leads - highs), 0), axis=2)
     assert sorted(order.members) == members.tolist()
     assert (gaps[:, members // tiles.RUN] <= (reaches + radii[:, None]) * 1.0005).all()

@@ -11,7 +11,6 @@ from nearkin.search.kernels import simd
 from nearkin.search.strategies.screen import choice, tiles
 from nearkin.search.strategies.screen.tiles import TILES, Kind
 
-VALUES = {Kind.DOT: tiles.from_product, Kind.LEVELS: tiles.from_distance}
 METRICS = {Kind.DOT: "euclidean", Kind.LEVELS: "manhattan", Kind.BITS: "hamming"}
 LOWERED = [tile.lowered_portably() for tile in TILES if tile.product != tile.portable]
 RUNNABLE = [*LOWERED, *(t for t in TILES if t in choice.supported() or t.product == t.portable)]
@@ -21,8 +20,8 @@ def label(tile):
     return f"{tile.kind.value} {tile.name}{'' if tile.needs else ', portably'}"
 
 
-def value_of(tile):
-    return VALUES.get(tile.kind, tiles.from_product)
+def finish_of(tile):
+    return tiles.squared if tile.kind is Kind.LEVELS else tiles.products
 
 
 def named(name, kind=Kind.DOT):
@@ -31,7 +30,7 @@ def named(name, kind=Kind.DOT):
 
 @pytest.mark.parametrize("tile", RUNNABLE, ids=label)
 def test_each_tile_is_exact_and_prunes(tile, monkeypatch):
-    assert choice.gives_known_sums(tile, value_of(tile))
+    assert choice.gives_known_sums(tile, finish_of(tile))
     monkeypatch.setattr(choice, "chosen", lambda *_: tile)
     metric = METRICS[tile.kind]
     # Signs and sorted columns fill a 16-bit sum. The sizes are on either side of a tile's edges.
@@ -121,7 +120,7 @@ def test_a_faulty_tile_is_passed_over(fault, monkeypatch):
     monkeypatch.setattr(tiles, "TILES", (bad, good))
     monkeypatch.delenv("NEARKIN_SIMD", raising=False)
     assert choice.candidates(Kind.DOT) == [bad, good]
-    assert choice.chosen(Kind.DOT, tiles.from_product) == good
+    assert choice.chosen(Kind.DOT, tiles.products) == good
 
 
 @pytest.mark.parametrize("tile", [t for t in choice.supported() if t.kind is Kind.DOT], ids=label)

@@ -11,12 +11,13 @@ from nearkin.search import inputs
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found
-from nearkin.search.kernels.counters import MEASURED, Counters, no_counts
+from nearkin.search.kernels.counters import Counters, no_counts
 from nearkin.search.kernels.subnormals import with_subnormals
 from nearkin.search.metrics import Space, resolve
 from nearkin.search.question import TOO_FAR, Question
 from nearkin.search.results import Matches, Neighbors, without_self
 from nearkin.search.store import Snapshot, Store, concatenate, narrowing
+from nearkin.search.store.segment import SingleUse
 from nearkin.search.strategies import single
 from nearkin.search.strategies.planner import applicable
 from nearkin.search.strategies.strategy import Plan
@@ -83,6 +84,8 @@ class Index:
         self._metric = resolve(metric, p)
         self.n_jobs, self._strategy = n_jobs, strategy
         self._counts = no_counts()
+        geometry = self._metric.geometry
+        self._takes_any_point = not geometry.is_discrete and geometry.space is not Space.GLOBE
 
     @with_subnormals
     def _as_data(self, X: Any, name: str, largest_latitude: float = _QUARTER_TURN) -> Rows:
@@ -189,10 +192,9 @@ class Index:
         """
         now = self._store.snapshot()
         unrestricted = where is None and now.present is None and len(now.segments) == 1
-        if unrestricted and progress is None and single.is_plain(queries, self._store.width):
-            lean = now.segments[0].single_scan(self._metric) if self._strategy == "auto" else None
-            if lean and (found := lean.search(queries, k)):
-                self._counts[MEASURED] += now.count
+        if unrestricted and progress is None and self._is_lean(queries, k, now.count):
+            use = SingleUse(k, self._metric, self._strategy, self.n_jobs)
+            if found := now.segments[0].search_one(queries, use, self._counts):
                 return found
         queries, k = self._as_queries(queries), inputs.check_count(k)
         question = self._question(now, where)
@@ -281,6 +283,16 @@ class Index:
         numbers = _row_numbers(rows, self._store.count)
         if len(numbers):
             self._store.remove(numbers)
+
+    def _is_lean(self, queries: Any, k: Any, count: int) -> bool:
+        """Whether this is one plain point, whose only possible fault is a value out of range."""
+        return (
+            single.is_plain(queries, self._store.width)
+            and type(k) is int
+            and 0 < k <= min(count, single.LARGEST_K)
+            and self._takes_any_point
+            and not self._store.sparse
+        )
 
     def _as_width(self, values: Any, name: str) -> Rows:
         rows = inputs.as_rows(values, name, accept_one=True)

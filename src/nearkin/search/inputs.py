@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.distance import MAX_MAGNITUDE as MAX_MAGNITUDE
+from nearkin.search.kernels.jit import kernel
+from nearkin.search.kernels.matrix import frozen
+from nearkin.search.kernels.memory import at
 from nearkin.search.kernels.packed import Bits
 from nearkin.search.kernels.subnormals import with_subnormals
 
@@ -194,15 +197,31 @@ def readable(rows: Rows) -> Rows:
     return np.require(rows, kernel_dtype(rows.dtype), ["C", "A"])
 
 
+@kernel
+def _copy_checking(values: NDArray[Any], copy: NDArray[Any], limit: float) -> bool:
+    source, target, within = at(values, 0), at(copy, 0), True
+    for i in range(values.size):
+        value = target[i] = source[i]
+        within &= abs(value) <= limit
+    return within
+
+
 def private_copy(rows: Rows, name: str, threads: int) -> Rows:
     """Checked, readable rows that nobody else can change."""
     if not isinstance(rows, np.ndarray):
         return rows
     copy = np.empty(rows.shape, kernel_dtype(rows.dtype))
+    # One pass, where there are enough values to be worth loading a kernel.
+    fused = (
+        rows.dtype in (np.float32, np.float64) and rows.size > _CHUNK_VALUES and rows.flags.carray
+    )
+    limit = rows.dtype.type(min(MAX_MAGNITUDE, float(np.finfo(rows.dtype).max))) if fused else 0
 
     def fill(chunk: slice) -> None:
-        copy[chunk] = rows[chunk]
-        check_values(copy[chunk], name, chunk.start)
+        source = rows[chunk]
+        if not (fused and _copy_checking(frozen(source), copy[chunk].ravel(), limit)):
+            copy[chunk] = source
+            check_values(copy[chunk], name, chunk.start)
 
     pool.run(fill, chunks(rows), threads)
     return copy

@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from nearkin.search.kernels.counters import MEASURED
 from nearkin.search.kernels.distance import Pairing, measure
-from nearkin.search.kernels.jit import inline, routine, short_loops
+from nearkin.search.kernels.jit import inline, kernel, routine, short_loops
 from nearkin.search.kernels.memory import Pointer, at, stack
-from nearkin.search.kernels.vectors import bits, count_bits, load, lowest_bit, splat, store
+from nearkin.search.kernels.vectors import bits, keep, load, lowest_bit, splat, store, total
 
 BATCH = 64  # the most rows that one call to `collect` takes
 ORDINARY = 1e299  # a distance beyond this may come from a value that the door refuses
-NOBODY, ANYBODY = -1, -2  # see `audience`
-_LANES = 8
-_PADDED_BATCH = BATCH + _LANES
+NOBODY, ANYBODY, UNKNOWN = -1, -2, -3  # see `audience`
+_LANES, _RANKED = 8, 16
+_PADDED_BATCH = BATCH + _RANKED
 
 
 class Found(NamedTuple):
@@ -68,9 +68,12 @@ def has_copies(rules: Rules, row: int) -> bool:
 
 @inline
 def audience(rules: Rules, row: int) -> int:
-    """Who may be given a row or its copies: `NOBODY`, `ANYBODY`, or all but the group returned."""
+    """Who may be given a row: `NOBODY`, `ANYBODY`, or all but the group returned.
+
+    It is `UNKNOWN` for a row that stands for its copies too.
+    """
     if has_copies(rules, row):
-        return ANYBODY
+        return UNKNOWN
     if rules.allowed.size and not rules.allowed[row]:
         return NOBODY
     return at(rules.groups, row)[0] if rules.groups.size else ANYBODY
@@ -81,31 +84,14 @@ def group_of(rules: Rules, query: int) -> int:
     return at(rules.query_groups, query)[0] if rules.groups.size else NOBODY
 
 
-@routine
-def _merge(job: Pointer, query: int, distances: Pointer, rows: Pointer, count: int) -> None:
-    """Sort a batch by counting what precedes each entry, which never mispredicts, and merge it."""
-    short_loops()
-    found = job[0].found
+@inline
+def _merge_sorted(found: Found, query: int, distances: Pointer, rows: Pointer, count: int) -> None:
     k = found.distances.shape[1]
-    sorted_distances, sorted_rows = stack(np.float64, BATCH), stack(np.int64, BATCH)
-    store(distances, count, splat(math.nan, _LANES))
-    in_order = True
-    for i in range(1, count):
-        in_order &= distances[i - 1] < distances[i]
-    for i in range(count):
-        rank, j = (i, count) if in_order else (0, 0)
-        while j < count:
-            others, earlier = load(distances, j, _LANES), load(rows, j, _LANES) < rows[i]
-            rank += count_bits(bits((others < distances[i]) | ((others <= distances[i]) & earlier)))
-            j += _LANES
-        sorted_distances[rank] = distances[i]
-        sorted_rows[rank] = rows[i] + job[0].rules.first_row
-
     best, best_rows = at(found.distances, query * k), at(found.rows, query * k)
     filled = at(found.filled, query)
-    old, new = filled[0] - 1, count - 1
-    while new >= 0:
-        distance, row = sorted_distances[new], sorted_rows[new]
+    old = filled[0] - 1
+    for new in range(count - 1, -1, -1):  # from the back, so that nothing is overwritten too soon
+        distance, row = distances[new], rows[new]
         while old >= 0 and (
             best[old] > distance or (best[old] == distance and best_rows[old] > row)
         ):
@@ -114,10 +100,65 @@ def _merge(job: Pointer, query: int, distances: Pointer, rows: Pointer, count: i
             old -= 1
         if old + new + 1 < k:
             best[old + new + 1], best_rows[old + new + 1] = distance, row
-        new -= 1
     filled[0] = min(filled[0] + count, k)
     if filled[0] == k:
         at(found.limits, query)[0] = best[k - 1]
+
+
+@kernel
+def merge_into(found: Found, other: Found) -> None:
+    """Take in results for the same queries over different rows."""
+    short_loops()
+    k = found.rows.shape[1]
+    for query in range(found.filled.size):
+        distances, rows = at(other.distances, query * k), at(other.rows, query * k)
+        _merge_sorted(found, query, distances, rows, other.filled[query])
+
+
+@inline
+def _rank(distances: Pointer, rows: Pointer, count: int, ranks: Pointer, tied: bool) -> int:
+    """Count what precedes each entry, which never mispredicts, and return the sum of the counts.
+
+    Unless `tied`, rows are not compared, and equal distances make that sum fall short.
+    """
+    sums = splat(np.int64(0), _RANKED)
+    for first in range(0, count, _RANKED):
+        own, own_rows = load(distances, first, _RANKED), load(rows, first, _RANKED)
+        before = splat(np.int64(0), _RANKED)
+        for i in range(count):
+            before = keep(before + 1, own > distances[i], before)
+        for i in range(count if tied else 0):
+            equal = (own <= distances[i]) & (splat(distances[i], _RANKED) <= own)
+            before = keep(before + 1, equal & (own_rows > rows[i]), before)
+        store(ranks, first, before)
+        sums = sums + before
+    return total(sums)
+
+
+@routine
+def _merge(job: Pointer, query: int, distances: Pointer, rows: Pointer, count: int) -> None:
+    """Sort a batch, and merge it into a query's results."""
+    short_loops()
+    ranks = stack(np.int64, BATCH)
+    in_order = True
+    for i in range(1, count):
+        in_order &= distances[i - 1] < distances[i]
+    if not in_order:
+        store(distances, count, splat(math.nan, _RANKED))
+        for tied in (False, True):
+            if _rank(distances, rows, count, ranks, tied) == count * (count - 1) >> 1:
+                break
+    found, first_row = job[0].found, job[0].rules.first_row
+    k, filled = found.distances.shape[1], at(found.filled, query)
+    sorted_distances, sorted_rows = stack(np.float64, BATCH), stack(np.int64, BATCH)
+    is_all = filled[0] == 0 and count <= k
+    if is_all:
+        sorted_distances, sorted_rows = at(found.distances, query * k), at(found.rows, query * k)
+        filled[0] = count
+    for i in range(count):
+        rank = i if in_order else ranks[i]
+        sorted_distances[rank], sorted_rows[rank] = distances[i], rows[i] + first_row
+    _merge_sorted(found, query, sorted_distances, sorted_rows, 0 if is_all else count)
 
 
 @inline

@@ -256,19 +256,21 @@ def measurer(metric: str, dtype: np.dtype[Any], layout: str) -> Any:
     ) -> int:
         short_loops()
         query = Row(query_values, query_columns, query_length)
+        row_bytes = width * itemsize
         # Only scattered rows are fetched ahead: the CPU foresees a run by itself.
         ahead = count if not count or rows[count - 1] - rows[0] == count - 1 else 0
+        while not sparse and row_bytes <= CACHE_LINE and ahead < count:
+            prefetch(raw, rows[ahead] * row_bytes)
+            prefetch(raw, rows[ahead] * row_bytes + row_bytes - 1)
+            ahead += 1
         for i in range(count):
             start, length = rows[i] * width, width
             if sparse:
                 start, length = starts[rows[i]], starts[rows[i] + 1] - starts[rows[i]]
             else:
-                row_bytes = min(width * itemsize, _PREFETCH_BYTES)
-                while ahead < count and (ahead - i) * row_bytes <= _PREFETCH_BYTES:
-                    byte = 0
-                    while byte < row_bytes:
-                        prefetch(raw, rows[ahead] * width * itemsize + byte)
-                        byte += CACHE_LINE
+                while ahead < count and (ahead - i - 1) * row_bytes < _PREFETCH_BYTES:
+                    for byte in range(0, min(row_bytes, _PREFETCH_BYTES) + CACHE_LINE, CACHE_LINE):
+                        prefetch(raw, rows[ahead] * row_bytes + min(byte, row_bytes - 1))
                     ahead += 1
             row = Row(at(raw, start * itemsize), at(columns, start if sparse else 0), length)
             distances[i] = distance(row, query, width, p)

@@ -133,12 +133,18 @@ def can_tighten(job: Pointer) -> bool:
 
 
 @inline
+def limit_reach(lists: Shortlists, slot: int, bound: np.float32) -> None:
+    """Take in a bound that the upper bounds of k admitted rows are within."""
+    reach = at(lists.reaches, slot)
+    reach[0] = bound if (bound < lists.units.trusted) & (bound < reach[0]) else reach[0]
+
+
+@inline
 def tighten(lists: Shortlists, slot: int, upper: np.float32) -> None:
     """Bring the reach in to the k-th least upper bound at once, far more cheaply than `settle`."""
-    tops, reach = at(lists.tops, slot * _LANES), at(lists.reaches, slot)
+    tops = at(lists.tops, slot * _LANES)
     store(tops, 0, insert_sorted(load(tops, 0, _LANES), float_bits(upper)))
-    bound = bits_float(tops[_LANES - 1])
-    reach[0] = bound if (bound < lists.units.trusted) & (bound < reach[0]) else reach[0]
+    limit_reach(lists, slot, bits_float(tops[_LANES - 1]))
 
 
 @inline
@@ -163,7 +169,7 @@ def _count_up_to(keys: Pointer, count: int, ceiling: int) -> int:
 
 
 @routine
-def _near_kth(values: Pointer, count: int, k: int, ceiling: np.float32) -> np.float32:
+def near_kth(values: Pointer, count: int, k: int, ceiling: np.float32) -> np.float32:
     """A bound on k of the non-negative values, and on few more, unless `ceiling` is lower.
 
     Bisects on their bits: counting is vector work with no branch to mispredict.
@@ -237,12 +243,11 @@ def settle(job: Pointer, shared: Pointer, slot: int, query: int, final: bool) ->
     uppers = _columns(lists, slot)[1]
     state, reach = at(lists.state, _FIELDS * slot), at(lists.reaches, slot)
     if not state[_TIGHTENING]:
-        bound = _near_kth(uppers, state[_COUNT], k, reach[0])
-        reach[0] = bound if bound < lists.units.trusted else reach[0]
+        limit_reach(lists, slot, near_kth(uppers, state[_COUNT], k, reach[0]))
     count = _drop_beyond(lists, slot, reach[0])
 
     if count > (k + (k >> 2) + 8 if final else lists.crowd):
-        _measure_up_to(job, shared, slot, query, _near_kth(uppers, count, k, np.float32(math.inf)))
+        _measure_up_to(job, shared, slot, query, near_kth(uppers, count, k, np.float32(math.inf)))
         count = _drop_beyond(lists, slot, reach[0])
     if final or count > lists.room:
         _measure_up_to(job, shared, slot, query, np.float32(math.inf))

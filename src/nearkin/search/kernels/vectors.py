@@ -341,6 +341,18 @@ def transpose(_: Any, source: Any, stride: Any, target: Any) -> Any:
     return types.none(source, types.intp, target), emit
 
 
+@intrinsic
+def shift_in_signs(_: Any, integers: Any, source: Any) -> Any:
+    """Each lane shifted left by one, with the sign bit of `source` as its lowest bit."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        kind = values[0].type
+        operands = values[0], builder.bitcast(values[1], kind), kind([1] * kind.count)
+        return call_llvm(builder, f"llvm.fshl.{_suffix(kind)}", kind, *operands)
+
+    return integers(integers, source), emit
+
+
 def _bit_count(name: str, *flags: Any) -> Any:
     def operation(_: Any, integer: Any) -> Any:
         def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:

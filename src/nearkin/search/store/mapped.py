@@ -6,6 +6,7 @@ What is built for a block is dropped with it, and its pages are handed back, so 
 
 import dataclasses
 import mmap
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +15,9 @@ from nearkin.search import inputs
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.metrics import Metric
-from nearkin.search.store.segment import Segment
+from nearkin.search.results import Neighbors
+from nearkin.search.store.segment import Segment, SingleUse
 from nearkin.search.strategies.request import SearchRequest
-from nearkin.search.strategies.single import SingleScan
 from nearkin.search.strategies.strategy import Plan
 
 BLOCK_BYTES = 1 << 26
@@ -36,8 +37,10 @@ class MappedSegment(Segment):
             inputs.check_all(rows, "X", threads, block.start)
         return Segment(rows, block.start)
 
-    def single_scan(self, metric: Metric) -> SingleScan | None:
-        return None if self._only is None else self._only.single_scan(metric)
+    def search_one(
+        self, point: NDArray[Any], use: SingleUse, counts: NDArray[np.int64]
+    ) -> Neighbors | None:
+        return None if self._only is None else self._only.search_one(point, use, counts)
 
     def plan(
         self, metric: Metric, strategy: str, allowed: NDArray[np.bool_], k: int, queries: int

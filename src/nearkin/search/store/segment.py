@@ -5,20 +5,43 @@ least recently used is dropped, but only once the queries since the last build w
 the new one. Searches of two kinds in turn therefore do not rebuild each time.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
+from nearkin.search.kernels import pool
+from nearkin.search.kernels.counters import MEASURED
 from nearkin.search.metrics import Metric
+from nearkin.search.results import Neighbors, nothing_found
 from nearkin.search.strategies import costs, scan, single
-from nearkin.search.strategies.request import SearchRequest
+from nearkin.search.strategies.request import NO_RULES, SearchRequest
 from nearkin.search.strategies.selection import Selection
 from nearkin.search.strategies.strategy import Plan, Workload
 
 _SMALLEST_BUILD = 300e-6  # seconds; no structure is planned and built in less
+_SCANNING_PATIENCE = 0.02  # seconds spent scanning few rows before a structure is considered
 _EXPECTED_REPEATS = 2000  # an index that is searched twice is taken to be in service
 _SELECTIVE = 0.7  # a mask that keeps less than this share may get structures of its own
 _BUDGET_SHARE, _BUDGET_ROW_BYTES, _SMALLEST_BUDGET = 0.35, 20, 1 << 23
+
+
+class SingleUse(NamedTuple):
+    """All that the plan for single points depends on."""
+
+    k: int
+    metric: Metric
+    strategy: str
+    n_jobs: int | None
+
+
+class _Lean(NamedTuple):
+    """How single points are being answered."""
+
+    use: SingleUse
+    until: float  # the number of queries asked at which to plan again
+    searcher: single.SingleScan | single.SingleSearch | None
 
 
 class Segment:
@@ -27,14 +50,40 @@ class Segment:
         self.span = slice(first_row, first_row + data.shape[0])
         self._asked = self._asked_since_build = 0
         self._held: dict[tuple[Selection, str], float] = {}  # bytes, the most recently used last
-        self._single: single.SingleScan | None = None
+        self._lean: _Lean | None = None
         self._whole: Selection | None = None
         self._masked: tuple[NDArray[np.bool_], Selection] | None = None  # the latest selective mask
 
-    def single_scan(self, metric: Metric) -> single.SingleScan | None:
-        if self._single is None and single.suits(self.data, metric):
-            self._single = single.SingleScan(self.data, metric)
-        return self._single
+    def search_one(
+        self, point: NDArray[Any], use: SingleUse, counts: NDArray[np.int64]
+    ) -> Neighbors | None:
+        """A plain point's neighbours, with no rules and little Python. None for the full path."""
+        lean = self._lean
+        if lean is None or lean.use != use or self._asked >= lean.until:
+            lean = self._lean = self._plan_lean(use, counts)
+        found = None if lean.searcher is None else lean.searcher.search(point, use.k)
+        if found:
+            self._asked += 1
+            self._asked_since_build += 1
+            if isinstance(lean.searcher, single.SingleScan):
+                counts[MEASURED] += self.data.shape[0]
+        return found
+
+    def _plan_lean(self, use: SingleUse, counts: NDArray[np.int64]) -> _Lean:
+        k, metric, strategy, n_jobs = use
+        scanner = single.SingleScan(self.data, metric) if single.suits(self.data, metric) else None
+        seconds = costs.seconds(costs.measuring(self.data, metric, self.data.shape[0]))
+        patience = _SCANNING_PATIENCE / seconds if scanner else 1
+        if strategy == "auto" and self._asked < patience:
+            return _Lean(use, patience, scanner)
+        selection, plan = self._choose(metric, strategy, NO_RULES.allowed, k, 1, 0)
+        if selection is None or plan.strategy == "scan":
+            return _Lean(use, 2 * self._asked, scanner)
+        self._make_room(selection, plan)
+        found, threads = nothing_found(np.empty(0), k), pool.thread_count(n_jobs)
+        like = SearchRequest(self.data, metric, None, NO_RULES, found, threads, counts)
+        searcher = single.SingleSearch(like, selection.built(plan, threads).repeatable)
+        return _Lean(use, max(2 * self._asked, _EXPECTED_REPEATS), searcher)
 
     def plan(
         self, metric: Metric, strategy: str, allowed: NDArray[np.bool_], k: int, queries: int
@@ -78,6 +127,7 @@ class Segment:
 
     def _drop(self, key: tuple[Selection, str]) -> None:
         self._held.pop(key, None)
+        self._lean = None
         key[0].drop(key[1])
 
     def _plan(
@@ -107,7 +157,7 @@ class Segment:
         load = Workload(k, expected, batch)
         kept = int(np.count_nonzero(allowed)) if allowed.size else count
         if self._whole is None and kept == count and strategy == "auto":
-            plain = Plan("scan", 0, costs.seconds(scan.scan_work(self.data, metric, count, batch)))
+            plain = Plan("scan", 0, costs.seconds(scan.scan_work(self.data, metric, count, load)))
             if expected == 1 or plain.total(load) < _SMALLEST_BUILD:
                 return None, plain
         if self._whole is None:

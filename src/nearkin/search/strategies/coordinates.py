@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels.jit import callback, inline, kernel, short_loops, variant
 from nearkin.search.kernels.matrix import LANES, frozen, reader, round_up
-from nearkin.search.kernels.memory import Pointer, at, caller_of, stack
+from nearkin.search.kernels.memory import Pointer, at, caller_of, prefetch, stack
 from nearkin.search.kernels.shortlist import Units
 from nearkin.search.kernels.vectors import (
     Vector,
@@ -45,6 +45,7 @@ TRUSTED = 2.0**20
 UNDERFLOW = 2.0**-40
 ROUND_UP = 1 + 2.0**-20
 _CENTRE_SAMPLE = 63
+_AHEAD_BYTES = 8192  # rows mostly come in order
 
 
 def sample_of(members: Members, size: int) -> Members:
@@ -89,23 +90,38 @@ _call = caller_of(_SIGNATURE)
 
 @functools.cache
 def _placer(dtype: np.dtype[Any]) -> Any:
-    read, read_some = reader(dtype)
-
-    @inline
-    def read_at(raw: Pointer, start: int, column: int, width: int) -> Vector:
-        if column + LANES <= width:
-            return read(raw, start + column)
-        return read_some(raw, start + column, width - column)
+    (read, read_some), itemsize = reader(dtype), dtype.itemsize
 
     @inline
     def square_length(raw: Pointer, start: int, width: int, factor: float) -> float:
         even = odd = splat(0.0, LANES)  # two sums, so that neither waits for the other
-        column = 0
-        while column < width:
-            values = read_at(raw, start, column, width) * factor
+        whole = width & -LANES
+        for column in range(0, whole, LANES):
+            values = read(raw, start + column) * factor
             even, odd = odd, multiply_add(values, values, even)
-            column += LANES
-        return total(even + odd)
+        values = read_some(raw, start + whole, width - whole) * factor
+        return total(multiply_add(values, values, even + odd))
+
+    @inline
+    def moved(values: Vector, centre: Pointer, column: int, scale: float) -> Vector:
+        point = convert((values - load(centre, column, LANES)) * scale, np.float32)
+        return minimum(maximum(point, -CLAMP), CLAMP)
+
+    @inline
+    def write(source: Any, change: Any, factor: float, point: Pointer, stride: int) -> None:
+        raw, start, width = source
+        centre, scale, range_fix = change
+        whole = width & -LANES
+        for column in range(0, whole, LANES):
+            prefetch(raw, (start + column) * itemsize + _AHEAD_BYTES)
+            values = read(raw, start + column) * range_fix * factor
+            store(point, column, moved(values, centre, column, scale))
+        if whole < stride:
+            tail = stack(np.float32, LANES)
+            values = read_some(raw, start + whole, width - whole) * range_fix * factor
+            store(tail, 0, moved(values, centre, whole, scale))
+            store(point, whole, load(tail, 0, 4))
+            store(point, stride - 4, load(tail, stride - whole - 4, 4))
 
     @variant(str(dtype))
     def place_rows(
@@ -121,33 +137,21 @@ def _placer(dtype: np.dtype[Any]) -> Any:
         extra_radii: Pointer,
     ) -> int:
         short_loops()
-        tail = stack(np.float32, LANES)
         for i in range(count):
-            start = members[i] * width
-            range_fix = inverse = 1.0
+            start, point = members[i] * width, at(points, i * stride)
             extra_radii[i] = 0
-            if normalise:
-                square = square_length(raw, start, width, 1.0)
-                if not 2.0**-900 < square < math.inf:
-                    range_fix = 2.0**600 if square < 1 else 2.0**-600
-                    square = square_length(raw, start, width, range_fix)
-                if square > 0:
-                    inverse = 1 / math.sqrt(square)
-                else:
-                    extra_radii[i] = 1.5 * scale
-            column = 0
-            while column < stride:
-                values = read_at(raw, start, column, width)
-                if normalise:
-                    values = values * range_fix * inverse
-                moved = convert((values - load(centre, column, LANES)) * scale, np.float32)
-                moved = minimum(maximum(moved, -CLAMP), CLAMP)
-                if column + LANES <= stride:
-                    store(points, i * stride + column, moved)
-                else:
-                    store(tail, 0, moved)
-                    store(points, i * stride + column, load(tail, 0, 4))
-                column += LANES
+            if not normalise:
+                write((raw, start, width), (centre, scale, 1.0), 1.0, point, stride)
+                continue
+            range_fix = 1.0
+            square = square_length(raw, start, width, 1.0)
+            if not 2.0**-900 < square < math.inf:
+                range_fix = 2.0**600 if square < 1 else 2.0**-600
+                square = square_length(raw, start, width, range_fix)
+            if not square > 0:
+                square, extra_radii[i] = 1.0, 1.5 * scale
+            inverse = 1 / math.sqrt(square)
+            write((raw, start, width), (centre, scale, range_fix), inverse, point, stride)
         return count
 
     return callback(place_rows, _SIGNATURE)
@@ -157,14 +161,14 @@ def _placer(dtype: np.dtype[Any]) -> Any:
 def place_members(
     placing: Placing, first: int, count: int, points: Pointer, stride: int, extra_radii: Pointer
 ) -> None:
-    """Write some members' points, zero-padded to `stride`, a multiple of 4."""
+    """Write some members' points, zero-padded to `stride`: a multiple of 4, at most 8 more."""
     source = at(placing.raw, 0), placing.width, at(placing.members, first), count
     change = at(placing.centre, 0), placing.scale, placing.normalise
     _call(placing.address, (*source, *change, points, stride, extra_radii))
 
 
 @kernel
-def _place_all(placing: Placing, points: NDArray[np.float32], radii: NDArray[np.float32]) -> None:
+def place_all(placing: Placing, points: NDArray[np.float32], radii: NDArray[np.float32]) -> None:
     place_members(placing, 0, placing.members.size, at(points, 0), points.shape[1], at(radii, 0))
 
 
@@ -207,7 +211,7 @@ class Coordinates(NamedTuple):
     def place_into(self, points: NDArray[np.float32], data: Rows, members: Members) -> NDArray[Any]:
         """Fill `points`, zero-padded to a multiple of 4 columns. Returns each's extra radius."""
         extra_radii = np.empty(len(members), np.float32)
-        _place_all(self.placing(data, members), points, extra_radii)
+        place_all(self.placing(data, members), points, extra_radii)
         return extra_radii
 
     def place(self, data: Rows, members: Members) -> tuple[NDArray[np.float32], NDArray[Any]]:

@@ -4,6 +4,7 @@ Prices are seconds of one core, fitted by `benchmarks/costs.py`. Each tile has i
 """
 
 import json
+import math
 from pathlib import Path
 from typing import TypeAlias
 
@@ -33,6 +34,16 @@ def together(*parts: Work) -> Work:
 def streaming(size: float, batch: int) -> Work:
     """One query's share of reading `size` bytes in order, once for its batch."""
     return {"memory: byte": size / batch if size > CACHE_BYTES else 0}
+
+
+def candidates(k: float, rows: int) -> float:
+    """How many rows, met in no particular order, are for a time among the k nearest."""
+    return min(k * (math.log(rows / k + 1) + 1), rows)
+
+
+def calling(strategy: str, batch: int) -> Work:
+    """One query's share of the Python around a search, of which a single query has less."""
+    return {f"{strategy}: single call": 1} if batch == 1 else {f"{strategy}: call": 1 / batch}
 
 
 def measuring(data: Rows, metric: Metric, rows: float, *, scattered: bool = False) -> Work:

@@ -31,8 +31,8 @@ from nearkin.search.kernels.vectors import (
 )
 from nearkin.search.metrics import Metric, Space
 from nearkin.search.strategies import coordinates, costs
-from nearkin.search.strategies.request import Members, RangeSearch, SearchRequest
-from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Survey, Workload
+from nearkin.search.strategies.request import Members, RangeSearch, SearchRequest, Span
+from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Structure, Survey, Workload
 
 _LANES, _BLOCK = 32, 4096
 _COMMON = 10  # a column is kept dense if 1 row in this many has it
@@ -191,7 +191,7 @@ def _query_work(survey: Survey) -> costs.Work:
     return {"inverted: query": 1, "inverted: row": survey.count, "inverted: posting": postings}
 
 
-class Inverted:
+class Inverted(Structure):
     def __init__(self, data: Rows, members: Members, metric: Metric, seconds: float) -> None:
         from scipy.sparse import csr_array
 
@@ -261,7 +261,7 @@ class Inverted:
             return run
 
         count = len(self._postings.members)
-        request.spread(prepare, count, seconds=self._seconds, block_size=_QUERY_BLOCK, step=_LANES)
+        request.spread(prepare, Span(count, self._seconds, _LANES), _QUERY_BLOCK)
 
 
 class InvertedStrategy(Strategy):

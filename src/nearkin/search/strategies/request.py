@@ -3,25 +3,26 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows, as_queries, in_layout, is_sparse
 from nearkin.search.kernels import pool
-from nearkin.search.kernels.collector import Found, Job, Rules
+from nearkin.search.kernels.collector import Found, Job, Rules, merge_into
 from nearkin.search.kernels.counters import no_counts
 from nearkin.search.kernels.distance import pairing
 from nearkin.search.kernels.matrix import frozen, round_up
 from nearkin.search.kernels.packed import Bits
 from nearkin.search.metrics import Metric
-from nearkin.search.results import Neighbors, merge, nothing_found
+from nearkin.search.results import nothing_found
 
 NO_INTEGERS = frozen(np.empty(0, np.int32))
 NO_RULES = Rules(frozen(np.empty(0, bool)), NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, 0)
 
 _WORTH_A_THREAD = 150e-6  # seconds; about three times what waking a thread costs
+_LONG_PART = 2e-6  # seconds for each neighbour: many times what finding it costs
 _LONGEST_CALL = 0.04  # seconds, as estimated; Ctrl-C waits for a kernel to return
 
 
@@ -29,6 +30,14 @@ class RangeSearch(Protocol):
     """Offers a job's queries the candidates among positions `start` to `stop` of a structure."""
 
     def __call__(self, job: Job, start: int, stop: int, /) -> object: ...
+
+
+class Span(NamedTuple):
+    """What each query has to go through."""
+
+    positions: int
+    seconds: float  # of one core, as estimated
+    step: int = 1  # ranges of positions begin at multiples of this
 
 
 @dataclass(slots=True)
@@ -57,7 +66,7 @@ class SearchRequest:
             found = Found._make(field[block] for field in found)
         if isinstance(self.data, Bits):
             queries = in_layout(queries, sparse=False)
-        else:
+        elif is_sparse(self.data) or not _is_ready(queries):
             queries = as_queries(queries, sparse=is_sparse(self.data))
         return Job(pairing(self.data, queries, self.metric), rules, found, no_counts()), queries
 
@@ -75,69 +84,67 @@ class SearchRequest:
         if self.progress is not None:
             self.progress(block.stop - block.start)
 
+    def _threads_for(self, seconds: float) -> int:
+        return self.threads if seconds > _WORTH_A_THREAD else 1
+
+    def _in_steps(self, search: RangeSearch, job: Job, part: slice, span: Span) -> Iterator[None]:
+        calls = int(span.seconds * len(job.found.limits) / _LONGEST_CALL) + 1
+        stride = round_up(span.positions // calls + 1, span.step)
+        for start in range(part.start, part.stop, stride):
+            search(job, start, min(start + stride, part.stop))
+            yield
+        self.counts += job.counts
+        job.counts[:] = 0
+
+    def by_rows(self, search: RangeSearch, job: Job, span: Span) -> Callable[[], None]:
+        """What searches every position for a job's few queries, a range of positions a thread."""
+        threads = self._threads_for(span.seconds * len(job.found.limits))
+        parts = pool.slices(span.positions, round_up(span.positions // threads + 1, span.step))
+        tasks = [(job, parts[0]), *((_branch(job), part) for part in parts[1:])]
+
+        def run() -> None:
+            for branch, _ in tasks[1:]:
+                branch.found.filled[:], branch.found.limits[:] = 0, job.found.limits
+            pool.run(lambda task: self._in_steps(search, *task, span), tasks, threads)
+            for branch, _ in tasks[1:]:
+                merge_into(job.found, branch.found)
+
+        return run
+
     def spread(
-        self,
-        prepare: Callable[[Rows], RangeSearch],
-        positions: int,
-        *,
-        seconds: float,
-        block_size: int,
-        step: int = 1,
-        group: int = 1,
+        self, prepare: Callable[[Rows], RangeSearch], span: Span, block_size: int, group: int = 1
     ) -> None:
         """Search every position for every query: a block of queries, or else of rows, a thread.
 
-        `prepare` readies a block of queries, `seconds` estimates the work for one query, and
-        ranges of positions begin at multiples of `step`. Queries are best taken `group` at a time.
+        `prepare` readies a block of queries, which are best taken `group` at a time.
         """
         count = self.queries.shape[0]
-        threads = self.threads if seconds * count > _WORTH_A_THREAD else 1
-
-        def search_range(search: RangeSearch, job: Job, part: slice) -> Iterator[None]:
-            calls = int(seconds * len(job.found.limits) / _LONGEST_CALL) + 1
-            stride = round_up(positions // calls + 1, step)
-            for start in range(part.start, part.stop, stride):
-                search(job, start, min(start + stride, part.stop))
-                yield
-            self.counts += job.counts
+        threads = self._threads_for(span.seconds * count)
 
         def search_block(block: slice) -> Iterator[None]:
             job, queries = self.job(block)
-            yield from search_range(prepare(queries), job, slice(0, positions))
+            yield from self._in_steps(prepare(queries), job, slice(0, span.positions), span)
             self.report(block)
 
-        if threads == 1 and count <= block_size:
-            pool.run(search_block, [slice(0, count)], 1)
-        elif threads == 1 or count >= min(8 * threads, block_size):
+        # By rows, each is read once, but every thread finds its own k for every query.
+        long_parts = span.seconds / threads > self.k * _LONG_PART
+        if count > block_size or count >= group * threads * (8 if long_parts else 1):
             blocks = round_up(-(-count // block_size), threads)
             size = min(round_up(-(-count // blocks), group), block_size)
             pool.run(search_block, pool.slices(count, size), threads)
         else:
             job, queries = self.job(slice(0, count))
-            search = prepare(queries)
-            parts = pool.slices(positions, round_up(positions // threads + 1, step))
-            jobs = [job, *(_branch(job) for _ in parts[1:])]
-            pool.run(lambda i: search_range(search, jobs[i], parts[i]), range(len(parts)), threads)
-            join([each.found for each in jobs])
+            self.by_rows(prepare(queries), job, span)()
             self.report(slice(0, count))
+
+
+def _is_ready(queries: Rows) -> bool:
+    return type(queries) is np.ndarray and queries.dtype == np.float64 and queries.flags.carray
 
 
 def _branch(job: Job) -> Job:
     found = nothing_found(job.found.limits.copy(), job.found.rows.shape[1])
     return job._replace(found=found, counts=no_counts())
-
-
-def join(branches: list[Found]) -> None:
-    """Merge results for the same queries over different rows into the first."""
-    first = branches[0]
-    k = first.rows.shape[1]
-    filled = np.minimum(sum(branch.filled for branch in branches), k)
-    for branch in branches:
-        branch.distances[np.arange(k) >= branch.filled[:, None]] = np.inf
-    parts = [Neighbors(branch.distances, branch.rows) for branch in branches]
-    first.distances[:], first.rows[:] = merge(parts, k)
-    first.filled[:] = filled
-    np.minimum(first.limits, first.distances[:, -1], out=first.limits)
 
 
 Members = NDArray[np.int32]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
-from nearkin.search.kernels.collector import BATCH, Job, collect
+from nearkin.search.kernels.collector import BATCH, Job, collect, merge_into
 from nearkin.search.kernels.counters import MEASURED
 from nearkin.search.kernels.distance import measure
 from nearkin.search.kernels.jit import inline, kernel
@@ -15,8 +15,8 @@ from nearkin.search.kernels.vectors import lane_numbers, store
 from nearkin.search.metrics import Metric
 from nearkin.search.results import nothing_found
 from nearkin.search.strategies import costs
-from nearkin.search.strategies.request import NO_INTEGERS, Members, SearchRequest, join
-from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Survey, Workload
+from nearkin.search.strategies.request import NO_INTEGERS, Members, SearchRequest, Span
+from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Structure, Survey, Workload
 
 LARGEST_COLLECTED = 8192  # above this k, sorting every row beats keeping results in order
 _QUERY_BLOCK = 64
@@ -41,12 +41,13 @@ def _scan(job: Job, members: Members, start: int, stop: int) -> bool:
     return scan_rows(share(job), members, start, stop)
 
 
-def scan_work(data: Rows, metric: Metric, count: int, batch: int) -> costs.Work:
+def scan_work(data: Rows, metric: Metric, count: int, load: Workload) -> costs.Work:
     size = costs.stored_bytes(data) * count / data.shape[0]
-    return costs.measuring(data, metric, count) | costs.streaming(size, batch)
+    work = costs.measuring(data, metric, count) | costs.streaming(size, load.batch)
+    return work | {"scan: candidate": costs.candidates(load.k, count)}
 
 
-class Scan:
+class Scan(Structure):
     def __init__(self, members: Members | None = None) -> None:
         self._members = members
 
@@ -59,21 +60,21 @@ class Scan:
         def search_range(job: Job, start: int, stop: int) -> None:
             ordinary.append(_scan(job, members, start, stop))
 
-        work = scan_work(request.data, request.metric, count, request.queries.shape[0])
-        seconds = costs.seconds(work)
-        request.spread(lambda _: search_range, count, seconds=seconds, block_size=_QUERY_BLOCK)
+        batch = request.queries.shape[0]
+        work = scan_work(request.data, request.metric, count, Workload(request.k, batch, batch))
+        request.spread(lambda _: search_range, Span(count, costs.seconds(work)), _QUERY_BLOCK)
         return all(ordinary)
 
 
 class ScanStrategy(Strategy):
     name = "scan"
-    filters = False
+    filters = gains_from_a_radius = False
 
     def serves(self, data: Rows, metric: Metric) -> bool:
         return True
 
     def cost(self, survey: Survey, load: Workload, rival: float) -> Estimate:
-        return Estimate({}, scan_work(survey.data, survey.metric, survey.count, load.batch))
+        return Estimate({}, scan_work(survey.data, survey.metric, survey.count, load))
 
     def build(self, survey: Survey, members: Members, plan: Plan, threads: int) -> Scan:
         return Scan(members)
@@ -99,7 +100,7 @@ def sort_all(request: SearchRequest, members: Members) -> None:
         new = nothing_found(job.found.limits, request.k)
         new.distances[0, :count], new.filled[0] = distances[order], count
         new.rows[0, :count] = rows[order] + np.int64(job.rules.first_row)
-        join([job.found, new])
+        merge_into(job.found, new)
         request.report(query)
 
     pool.run(answer, pool.slices(request.queries.shape[0], 1), request.threads)

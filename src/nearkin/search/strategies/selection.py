@@ -5,6 +5,7 @@ once; that wastes a little time, where a lock would stall every search behind a 
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +23,16 @@ class Built(NamedTuple):
     structure: Structure
     next_copy: NDArray[np.int32] | None
 
+    def _with_copies(self, request: SearchRequest) -> SearchRequest:
+        if self.next_copy is None:
+            return request
+        return dataclasses.replace(request, rules=request.rules._replace(next_copy=self.next_copy))
+
     def search(self, request: SearchRequest) -> None:
-        if self.next_copy is not None:
-            rules = request.rules._replace(next_copy=self.next_copy)
-            request = dataclasses.replace(request, rules=rules)
-        self.structure.search(request)
+        self.structure.search(self._with_copies(request))
+
+    def repeatable(self, request: SearchRequest) -> Callable[[], object]:
+        return self.structure.repeatable(self._with_copies(request))
 
 
 class Selection:
@@ -51,19 +57,21 @@ class Selection:
         self._built.pop(strategy, None)
         self._sample = None
 
-    def search(self, plan: Plan, request: SearchRequest) -> None:
-        survey, strategy = self._survey, planner.STRATEGIES[plan.strategy]
-        if not strategy.filters:
-            strategy.build(survey, survey.members, plan, request.threads).search(request)
-            return
+    def built(self, plan: Plan, threads: int) -> Built:
         built = self._built.get(plan.strategy)
         if built is None:
+            survey, strategy = self._survey, planner.STRATEGIES[plan.strategy]
             members, next_copy = survey.members, None
-            if duplicates.are_common(survey.data, members):
-                members, next_copy = duplicates.chain(survey.data, members, request.threads)
-            built = Built(strategy.build(survey, members, plan, request.threads), next_copy)
+            if strategy.filters and duplicates.are_common(survey.data, members):
+                members, next_copy = duplicates.chain(survey.data, members, threads)
+            built = Built(strategy.build(survey, members, plan, threads), next_copy)
             self._built[plan.strategy] = built
-        if strategy.meets_rows_in_any_order and guessing.pays(request, survey.count):
+        return built
+
+    def search(self, plan: Plan, request: SearchRequest) -> None:
+        built = self.built(plan, request.threads)
+        gains = planner.STRATEGIES[plan.strategy].gains_from_a_radius
+        if gains and guessing.pays(request, self._survey.count):
             guessing.search(request, self._search_sample, built.search)
         else:
             built.search(request)

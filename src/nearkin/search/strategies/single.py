@@ -1,32 +1,48 @@
-"""One point against a few thousand dense rows, where Python would cost more than the scan.
+"""One point at a time, where Python would otherwise cost more than the search.
 
-This is the plain scan with nothing around it: no plan, no threads, and no check of the values
-beforehand, since NaN, infinity or a huge value shows up in a distance.
+`SingleScan` is the plain scan with nothing around it: no plan, no threads, and no check of the
+values beforehand, since NaN, infinity or a huge value shows up in a distance. `SingleSearch` keeps
+a built structure's whole search set up, and changes only the query.
 """
 
+import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
-from nearkin.search.kernels.collector import Found, Job, Rules
+from nearkin.search.kernels.collector import ORDINARY, Found, Job, Rules
 from nearkin.search.kernels.counters import Counters
 from nearkin.search.kernels.distance import Pairing, measurer
-from nearkin.search.kernels.jit import kernel
+from nearkin.search.kernels.jit import inline, kernel
 from nearkin.search.kernels.matrix import Matrix, frozen
 from nearkin.search.kernels.memory import at, reinterpret, share, stack, viewed
 from nearkin.search.metrics import Metric, Norm
-from nearkin.search.results import Neighbors
+from nearkin.search.results import Neighbors, nothing_found
 from nearkin.search.strategies import costs, scan
-from nearkin.search.strategies.request import NO_INTEGERS, NO_RULES
+from nearkin.search.strategies.request import NO_INTEGERS, NO_RULES, SearchRequest
 
 _COUNTERS = len(Counters._fields)
-_LARGEST_VALUE = 1e299  # with a larger one, a row that is over the limit could be near
 _MOST_SECONDS = 100e-6  # about what the planned path spends in Python
-_LARGEST_K = 256
+LARGEST_K = 256
 _NO_MASK, _NO_STARTS = NO_RULES.allowed, frozen(np.empty(0, np.int64))
+
+
+@inline
+def _is_ordinary(query: NDArray[np.float64]) -> bool:
+    ordinary = True
+    for i in range(query.size):
+        ordinary &= abs(at(query, i)[0]) < ORDINARY  # or a row that is over the limit could be near
+    return ordinary
+
+
+@kernel
+def _begin(query: NDArray[np.float64], filled: NDArray[np.int64], limit: NDArray[Any]) -> bool:
+    filled[0], limit[0] = 0, math.inf
+    return _is_ordinary(query)
 
 
 @kernel
@@ -40,9 +56,8 @@ def _scan_one(
 ) -> bool:
     filled, limit, width = stack(np.int64, 1), stack(np.float64, 1), query.size
     filled[0], limit[0] = 0, math.inf
-    for value in query:
-        if not abs(value) < _LARGEST_VALUE:
-            return False
+    if not _is_ordinary(query):
+        return False
     point = viewed(reinterpret(at(query, 0), np.uint8), 8 * width, raw)
     data, queries = (
         Matrix(raw, width, _NO_STARTS, NO_INTEGERS),
@@ -88,8 +103,34 @@ class SingleScan:
 
     def search(self, point: NDArray[Any], k: Any) -> Neighbors | None:
         """None if `k` or a value needs the full path, which also words the errors."""
-        if type(k) is not int or not 0 < k <= min(self._count, _LARGEST_K):
+        if type(k) is not int or not 0 < k <= min(self._count, LARGEST_K):
             return None
         found = Neighbors(np.empty((1, k)), np.empty((1, k), np.int64))
         query = point.astype(np.float64).ravel()
         return found if _scan_one(self._raw, self._count, query, self._address, *found) else None
+
+
+class SingleSearch:
+    """Answers one plain point after another, from any number of threads."""
+
+    def __init__(
+        self, like: SearchRequest, set_up: Callable[[SearchRequest], Callable[[], object]]
+    ) -> None:
+        self._like, self._set_up = like, set_up
+        self._idle: list[tuple[NDArray[np.float64], Found, Callable[[], object]]] = []
+
+    def search(self, point: NDArray[Any], k: int) -> Neighbors | None:
+        """None if a value needs the full path."""
+        try:
+            query, found, search = self._idle.pop()
+        except IndexError:  # each thread needs its own
+            query, found = np.empty((1, point.size)), nothing_found(np.empty(1), k)
+            search = self._set_up(dataclasses.replace(self._like, queries=query, found=found))
+        query[:] = point
+        answer = None
+        if _begin(query, found.filled, found.limits):
+            search()
+            if found.limits[0] < math.inf:
+                answer = Neighbors(found.distances.copy(), found.rows.copy())
+        self._idle.append((query, found, search))
+        return answer

@@ -1,7 +1,7 @@
 """What every strategy provides, and what it is given to go by."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from nearkin.search.inputs import Rows
 from nearkin.search.metrics import Metric
@@ -57,16 +57,21 @@ class Survey:
         return self._learnt[study]
 
 
-class Structure(Protocol):
+class Structure:
     """What a strategy builds over some rows."""
 
-    def search(self, request: SearchRequest) -> object: ...
+    def search(self, request: SearchRequest) -> object:
+        raise NotImplementedError
+
+    def repeatable(self, request: SearchRequest) -> Callable[[], object]:
+        """`search` for one float64 query that the caller overwrites, set up once for many calls."""
+        return lambda: self.search(request)
 
 
 class Strategy:
     name: str
     filters = True  # whether it builds a filter, which repeated rows would defeat
-    meets_rows_in_any_order = True  # and so gains from a guessed radius
+    gains_from_a_radius = True  # as a filter does that meets rows in no useful order
 
     def serves(self, data: Rows, metric: Metric) -> bool:
         raise NotImplementedError

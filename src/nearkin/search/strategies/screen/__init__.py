@@ -23,6 +23,7 @@ from nearkin.search.strategies.screen.tiles import TERMS, Kind
 from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Survey, Workload
 
 _NARROWEST_PROJECTION = 96
+_SURVIVORS_OVER_TRIAL = 4  # by the counters: 1.4 on Gaussian rows, 4 on images and 10 on clusters
 _TERM_BYTES = 4 * TERMS
 
 
@@ -41,13 +42,14 @@ def _sweeping(survey: Survey, code_bytes: int, load: Workload, survivors: float)
     """One query's work. `survivors` are measured beside its k neighbours."""
     tile, count = choice.candidates(_kind(survey.metric))[0], survey.count
     guessed = guessing.suits(load.k, count, load.batch)
-    listed = min(load.k * (4 if guessed else math.log(count / load.k + 1) + 2), count)
+    listed = 4 * load.k if guessed else costs.candidates(load.k, count)
     return costs.together(
         tile_work(tile, code_bytes, count * (1 + guessed / guessing.STRIDE), load.batch),
         costs.measuring(survey.data, survey.metric, min(load.k + survivors, count), scattered=True),
         costs.streaming(count * (code_bytes + _TERM_BYTES), load.batch),
-        {"screen: candidate": listed, "screen: query byte": code_bytes},
-        {"screen: call": 1 / load.batch, "result: neighbour": load.k},
+        {"screen: candidate": listed + 2 * survivors, "screen: query byte": code_bytes},
+        {"screen: query": 1 + guessed, "result: neighbour": load.k},
+        costs.calling("screen", load.batch),
     )
 
 
@@ -136,15 +138,15 @@ class ProjectionStrategy(Strategy):
 
         def estimate(components: int) -> Estimate:
             share = trial.survivors(components, load.k / survey.count)
-            survivors = share * survey.count * (2 if load.batch > 8 else 6)  # as found on real data
-            products = survey.width * (components + projection.STRIP)
-            building = _encoding(survey, survey.width) | {
-                "projection: product": survey.count * products
-            }
-            searching = _sweeping(
-                survey, components + projection.REMAINDER_COLUMNS, load, survivors
-            )
-            return Estimate(building, searching | {"projection: product": products}, components)
+            survivors = share * survey.count * _SURVIVORS_OVER_TRIAL
+            products = survey.width * components
+            building = _encoding(survey, survey.width + components)
+            building["projection: product"] = survey.count * products
+            building["projection: value"] = survey.count * survey.width
+            code_bytes = components + projection.REMAINDER_COLUMNS
+            searching = _sweeping(survey, code_bytes, load, survivors)
+            searching |= {"projection: product": products, "projection: value": survey.width}
+            return Estimate(building, searching, components)
 
         return min(map(estimate, trial.bounds), key=lambda each: each.plan(self.name).total(load))
 

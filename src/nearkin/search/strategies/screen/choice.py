@@ -2,7 +2,6 @@
 
 import functools
 import os
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,8 @@ from nearkin.search.kernels.memory import at
 from nearkin.search.kernels.simd import LANES
 from nearkin.search.strategies.screen import codes, tiles
 from nearkin.search.strategies.screen.codes import Codes, QueryCodes
-from nearkin.search.strategies.screen.sweep import compare_panel
-from nearkin.search.strategies.screen.tiles import PANEL, RUN, Kind, Tile
+from nearkin.search.strategies.screen.hits import compare_panel
+from nearkin.search.strategies.screen.tiles import PANEL, RUN, Finish, Kind, Tile
 
 _CHECKED_BYTES = 264  # over two spans
 
@@ -73,34 +72,35 @@ def _known_sums(tile: Tile) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     return signed + tile.codes.offset, signed, signed @ signed.T
 
 
-def gives_known_sums(tile: Tile, value: Callable[..., Any]) -> bool:
+def gives_known_sums(tile: Tile, finish: Finish) -> bool:
     rows, queries, sums = _known_sums(tile)
     row_codes = _interleaved(rows, tile)
-    query_codes = codes.for_tile(_interleaved(queries, tile), tile.queries, tile, 1.0)
+    query_codes, regroup = codes.regrouping(_interleaved(queries, tile), tile.queries, tile, 1.0)
+    regroup()
     expected = sums[: tile.queries].astype(float)
-    if value is tiles.from_overlap:  # sets of these sizes are at a distance of 1 - sum / 4,096
-        row_codes.terms[:, tiles.SCALE] = query_codes.terms[:, tiles.SCALE] = 2048
+    if finish is tiles.squared_jaccard:
+        row_codes.terms[:, tiles.LENGTH] = query_codes.terms[:, tiles.LENGTH] = 2048
         expected = 1 - expected / (4096 - expected)
-    expected = expected if value is tiles.from_product else expected**2
+    expected = expected if finish is tiles.products else expected**2
 
     reaches = np.full(tiles.MOST_QUERIES, np.nan, np.float32)
     values = np.zeros((tiles.MOST_QUERIES, PANEL), np.float32)
-    address, words = tiles.compiled(tile, value).address, tile.words_in(_CHECKED_BYTES)
+    address, words = tiles.compiled(tile, finish).address, tile.words_in(_CHECKED_BYTES)
     _compare(address, row_codes, query_codes, words, reaches, values, np.zeros(64, np.int64))
     return np.allclose(values[: tile.queries, :RUN], expected, rtol=2.0**-21, atol=0)
 
 
 @functools.cache
-def works(tile: Tile, value: Callable[..., Any]) -> bool:
+def works(tile: Tile, finish: Finish) -> bool:
     try:
-        tiles.compiled(tile, value)
+        tiles.compiled(tile, finish)
     except Exception:  # Numba and LLVM raise many kinds, and another tile will do
         return False
-    return gives_known_sums(tile, value)
+    return gives_known_sums(tile, finish)
 
 
-def chosen(kind: Kind, value: Callable[..., Any]) -> Tile:
+def chosen(kind: Kind, finish: Finish) -> Tile:
     for tile in candidates(kind):
-        if works(tile, value):
+        if works(tile, finish):
             return tile
     raise RuntimeError("compiled code gives wrong sums on this CPU: reinstall Numba")

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,36 +19,36 @@ from nearkin.search.strategies.request import Members
 from nearkin.search.strategies.screen import codes, tiles
 from nearkin.search.strategies.screen.codes import Codes, QueryCodes
 from nearkin.search.strategies.screen.projection import REMAINDER_COLUMNS, Projection
-from nearkin.search.strategies.screen.tiles import CodeRange, Kind, Tile
+from nearkin.search.strategies.screen.tiles import CodeRange, Finish, Kind, Tile
 
-_RIGHT_ANGLES_WIDTH = 120  # from here measuring a row costs more than the sweep's second bound
+Encoding: TypeAlias = Callable[[], object]  # codes some rows as they are when it is called
+
+_RIGHT_ANGLES_WIDTH = 120  # from here measuring a row costs more than a second pair of bounds
 
 
 class Coder:
     kind: Kind
-    value: Callable[..., Any]  # one of the `from_` functions of `tiles.py`
+    finish: Finish
     code_bytes: int
     units: Units
     query_scale = -2.0
     at_right_angles = False  # whether each point's error is, and that is worth using
     has_remainders = False  # whether LENGTH is that of what a projection leaves out
 
-    def _encode(
-        self, data: Rows, members: Members, code_range: CodeRange, target: Codes, first_block: int
-    ) -> None:
+    def encoding(self, data: Rows, members: Members, coded: CodeRange, target: Codes) -> Encoding:
         raise NotImplementedError
 
-    def encode_rows(
-        self, data: Rows, members: Members, tile: Tile, target: Codes, first: int
-    ) -> None:
-        """Fill `target` from position `first`, a multiple of 16."""
-        self._encode(data, members, tile.codes, target, first // LANES)
+    def encode_rows(self, data: Rows, members: Members, tile: Tile, target: Codes) -> None:
+        self.encoding(data, members, tile.codes, target)()
 
-    def encode_queries(self, queries: Rows, tile: Tile) -> QueryCodes:
+    def query_encoding(self, queries: Rows, tile: Tile) -> tuple[QueryCodes, Encoding]:
+        """Room for the queries' codes, and what fills it."""
         count = queries.shape[0]
-        signed, target = tile.codes._replace(offset=0), codes.allocate(count, self.code_bytes)
-        self._encode(queries, np.arange(count, dtype=np.int32), signed, target, 0)
-        return codes.for_tile(target, count, tile, self.query_scale)
+        blocks = codes.allocate(count, self.code_bytes)
+        signed = tile.codes._replace(offset=0)
+        encode = self.encoding(queries, np.arange(count, dtype=np.int32), signed, blocks)
+        groups, regroup = codes.regrouping(blocks, count, tile, self.query_scale)
+        return groups, lambda: (encode(), regroup())
 
 
 class ScaledCoder(Coder):
@@ -57,16 +58,12 @@ class ScaledCoder(Coder):
 
     def __init__(self, space: Coordinates) -> None:
         self._space = space
-        self.value, self.code_bytes, self.units = tiles.from_product, space.width, space.units
+        self.finish, self.code_bytes, self.units = tiles.products, space.width, space.units
         self.at_right_angles = space.width >= _RIGHT_ANGLES_WIDTH
 
-    def _encode(
-        self, data: Rows, members: Members, code_range: CodeRange, target: Codes, first_block: int
-    ) -> None:
+    def encoding(self, data: Rows, members: Members, coded: CodeRange, target: Codes) -> Encoding:
         placing, error = self._space.placing(data, members), self._space.absolute_error
-        codes.encode_scaled(
-            placing, code_range, error, target, first_block, codes.workspace(target)
-        )
+        return partial(codes.encode_scaled, placing, coded, error, target, codes.workspace(target))
 
 
 class ProjectedCoder(Coder):
@@ -77,35 +74,36 @@ class ProjectedCoder(Coder):
 
     def __init__(self, projection: Projection, box_rounding: float) -> None:
         self._projection, self._box_rounding = projection, box_rounding
-        self.value, self.units = tiles.from_product, projection.space.units
+        self.finish, self.units = tiles.products, projection.space.units
         self.code_bytes = projection.components + REMAINDER_COLUMNS
         self._reduced = ScaledCoder(coordinates.unmoved(round_up(self.code_bytes, 8)))
 
-    def _encode(
-        self, data: Rows, members: Members, code_range: CodeRange, target: Codes, first_block: int
-    ) -> None:
-        reduced, radii, remainders = self._projection.reduce(data, members, self._box_rounding)
-        numbers = np.arange(len(members), dtype=np.int32)
-        self._reduced._encode(reduced, numbers, code_range, target, first_block)
-        terms = target.terms[first_block : first_block + len(radii) // LANES]
-        terms[:, tiles.RADIUS] += radii.reshape(-1, LANES)
-        terms[:, tiles.LENGTH] = remainders.reshape(-1, LANES)
+    def encoding(self, data: Rows, members: Members, coded: CodeRange, target: Codes) -> Encoding:
+        def encode() -> None:
+            reduced, radii, remainders = self._projection.reduce(data, members, self._box_rounding)
+            self._reduced.encoding(
+                reduced, np.arange(len(members), dtype=np.int32), coded, target
+            )()
+            terms = target.terms[: len(radii) // LANES]
+            terms[:, tiles.RADIUS] += radii.reshape(-1, LANES)
+            terms[:, tiles.LENGTH] = remainders.reshape(-1, LANES)
+
+        return encode
 
 
 class LevelCoder(Coder):
     """Manhattan."""
 
     kind = Kind.LEVELS
+    query_scale = 1.0
 
     def __init__(self, space: Coordinates) -> None:
         self._space = space
-        self.value, self.code_bytes, self.units = tiles.from_distance, space.width, space.units
+        self.finish, self.code_bytes, self.units = tiles.squared, space.width, space.units
 
-    def _encode(
-        self, data: Rows, members: Members, code_range: CodeRange, target: Codes, first_block: int
-    ) -> None:
+    def encoding(self, data: Rows, members: Members, coded: CodeRange, target: Codes) -> Encoding:
         placing, error = self._space.placing(data, members), self._space.absolute_error
-        codes.encode_levels(placing, error, target, first_block, codes.workspace(target))
+        return partial(codes.encode_levels, placing, error, target, codes.workspace(target))
 
 
 class BitCoder(Coder):
@@ -116,17 +114,18 @@ class BitCoder(Coder):
     def __init__(self, width: int, space: Space) -> None:
         self.code_bytes, self._as_sets = -(-width // 8), space is Space.SETS
         if self._as_sets:
-            self.value, self.query_scale = tiles.from_overlap, 1.0
+            self.finish, self.query_scale = tiles.squared_jaccard, 1.0
             self.units = Units(ROUND_UP, 0, TRUSTED)
         else:
-            self.value = tiles.from_product
+            self.finish = tiles.products
             self.units = Units(math.sqrt(width / 2) * ROUND_UP, 1, TRUSTED)
 
-    def _encode(
-        self, data: Rows, members: Members, code_range: CodeRange, target: Codes, first_block: int
-    ) -> None:
-        if isinstance(data, packed.Bits):
-            planes = data.words.take(members, axis=0)[:, None]
-        else:
-            planes = packed.planes(data[members])
-        codes.encode_bits(planes, self._as_sets, target, first_block)
+    def encoding(self, data: Rows, members: Members, coded: CodeRange, target: Codes) -> Encoding:
+        def encode() -> None:
+            if isinstance(data, packed.Bits):
+                planes = data.words.take(members, axis=0)[:, None]
+            else:
+                planes = packed.planes(data[members])
+            codes.encode_bits(planes, self._as_sets, target)
+
+        return encode

@@ -2,17 +2,18 @@
 
 By the triangle inequality, a distance is within e_x + e_q of the distance D between the decoded
 points. The kernels here code 16 points at a time, one to a lane, and derive each radius where they
-compute it. Rows keep that layout; `for_tile` regroups queries.
+compute it. Rows keep that layout; queries are regrouped for the tile.
 
 **Rounding in D.** A tile and the sweep form |x|^2 + |q|^2 - 2 x.q in float32 from an exact integer
 product. Let u = 2^-24 and A = |x|^2 + |q|^2, which is at least |2 x.q| and half of D^2. The squares
-come with 3 roundings, the product takes 3, and the additions 1 + 2 + 2 + 2: at most 13 u A in all.
-Each square is stored too small by `SHRINK` = 32 u of itself, so the result is never above D^2, and
-the sweep adds 3 `SHRINK` of the squares for an upper bound. The e_x^2 that the tile subtracts and
-the sweep adds back costs at most 4 u e_x^2, which moves D by 2^-11 e_x: hence `_RADIUS_ROUNDING`.
+come with 4 roundings, the product takes 3, and the additions at most 1 + 1 + 2: 11 u A in all. Each
+square is stored too small by `SHRINK` = 32 u of itself, so the result is never above D^2, and the
+sweep adds 3 `SHRINK` of the squares for an upper bound.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,6 @@ from nearkin.search.kernels.vectors import (
     absolute,
     convert,
     count_bits,
-    keep,
     load,
     maximum,
     minimum,
@@ -56,9 +56,9 @@ WIDEST = 1 << 16  # columns up to which these sums fit their types and these rou
 SHRINK = 2.0**-19
 
 _EPSILON = 2.0**-24
-_RADIUS_ROUNDING = 1.001
+_RADIUS_ROUNDING = 1 + 2.0**-18  # in computing it, and in adding it to a distance
 _SMALLEST_SCALE = 2.0**-60  # so that the product of two does not underflow
-_LARGEST_RADIUS = 2.0**60  # beyond any distance between levels, and its square is finite
+_LARGEST_RADIUS = 2.0**50  # beyond any distance between levels, and a tile can square it
 _SPAN = 4 * PAIRED_SPAN  # columns
 
 
@@ -71,6 +71,9 @@ class Codes(NamedTuple):
     @property
     def nbytes(self) -> int:
         return self.words.nbytes + self.terms.nbytes
+
+    def starting_at(self, position: int) -> "Codes":
+        return Codes(self.words[position // LANES :], self.terms[position // LANES :])
 
 
 class QueryCodes(NamedTuple):
@@ -93,8 +96,15 @@ def allocate(count: int, code_bytes: int) -> Codes:
     blocks = round_up(count, RUN) // LANES
     words = _aligned((blocks, round_up(code_bytes, 8) // 4, LANES), np.int32)
     terms = _aligned((blocks, TERMS, LANES), np.float32)
-    terms[-RUN // LANES :] = math.nan  # padding compares false with everything
     return Codes(words, terms)
+
+
+def pad(rows: Codes, count: int) -> None:
+    """Put the places after the last of `count` rows infinitely far from any query."""
+    far = np.zeros((TERMS, 1), np.float32)
+    far[SQUARE], far[SCALE] = math.inf, 1
+    for block in range(count // LANES, len(rows.terms)):
+        rows.terms[block, :, max(count - block * LANES, 0) :] = far
 
 
 def workspace(target: Codes) -> NDArray[np.float32]:
@@ -104,12 +114,12 @@ def workspace(target: Codes) -> NDArray[np.float32]:
 
 @inline
 def _columns_of(placing: Placing, first: int, room: NDArray[np.float32]) -> tuple[Pointer, Vector]:
-    """A block of members' points by columns, and their extra radii, NaN past the last member."""
+    """A block of members' points by columns, and their extra radii."""
     width = room.shape[2]
     points, columns = at(room, 0), at(room, LANES * width)
     count = min(LANES, placing.members.size - first)
     extra_radii = stack(np.float32, LANES)
-    store(extra_radii, 0, splat(np.float32(math.nan), LANES))
+    store(extra_radii, 0, splat(np.float32(0), LANES))
     place_members(placing, first, count, points, width, extra_radii)
     for i in range(count * width, LANES * width):
         points[i] = 0
@@ -165,13 +175,12 @@ def encode_scaled(
     codes: CodeRange,
     absolute_error: float,
     target: Codes,
-    first_block: int,
     room: NDArray[np.float32],
 ) -> None:
     """For dot products: signed codes, with a scale for each point."""
     width = room.shape[2]
     for first in range(0, placing.members.size, LANES):
-        block = first_block + first // LANES
+        block = first // LANES
         columns, extra_radii = _columns_of(placing, first, room)
         scales = _scales(columns, width, codes)
         words = at(target.words, block * (width >> 2) * LANES)
@@ -200,13 +209,12 @@ def encode_levels(
     placing: Placing,
     absolute_error: float,
     target: Codes,
-    first_block: int,
     room: NDArray[np.float32],
 ) -> None:
     """For manhattan: levels from 0 to 255 on one scale for all points, and radii in that metric."""
     width = room.shape[2]
     for first in range(0, placing.members.size, LANES):
-        block = first_block + first // LANES
+        block = first // LANES
         columns, extra_radii = _columns_of(placing, first, room)
         words = reinterpret(at(target.words, block * (width >> 2) * LANES), np.int64)
         errors = sizes = zeros = splat(np.float32(0), LANES)
@@ -225,22 +233,23 @@ def encode_levels(
         radii = errors * (1 + (width + 8) * _EPSILON) + sizes * (32 * _EPSILON)
         radii = (radii + extra_radii + absolute_error) * _RADIUS_ROUNDING
         terms = at(target.terms, block * TERMS * LANES)
-        for term in (SQUARE, SCALE, LENGTH):
-            store(terms, term * LANES, zeros)
-        store(terms, RADIUS * LANES, keep(zeros + _LARGEST_RADIUS, radii > _LARGEST_RADIUS, radii))
+        store(terms, SQUARE * LANES, zeros)
+        store(terms, SCALE * LANES, zeros + 1)
+        store(terms, LENGTH * LANES, zeros)
+        store(terms, RADIUS * LANES, minimum(radii, _LARGEST_RADIUS))
 
 
 @kernel
-def encode_bits(planes: NDArray[np.int64], as_sets: bool, target: Codes, first_block: int) -> None:
+def encode_bits(planes: NDArray[np.int64], as_sets: bool, target: Codes) -> None:
     """The bits as they are. `planes` may also have each point's cells that are not 0 or 1.
 
-    As sets, a point's scale is its size, and only the division rounds. Otherwise the count of
+    As sets, a point's length is its size, and only the division rounds. Otherwise the count of
     differing cells is D^2 between points of zeros and ones, and each other cell may add 1 to it.
     """
     short_loops()
     count, plane_count, width = planes.shape
     for i in range(count):
-        block, lane = first_block + i // LANES, i % LANES
+        block, lane = i // LANES, i % LANES
         source = at(planes, i * plane_count * width)
         words = at(target.words, block * 2 * width * LANES + lane)
         ones = others = 0
@@ -252,10 +261,10 @@ def encode_bits(planes: NDArray[np.int64], as_sets: bool, target: Codes, first_b
             others += count_bits(source[word])
         terms = at(target.terms, block * TERMS * LANES + lane)
         terms[SQUARE * LANES] = 0 if as_sets else ones * (1 - SHRINK)
-        terms[SCALE * LANES] = ones if as_sets else 1
+        terms[SCALE * LANES] = 1
         radius = 0 if as_sets else math.sqrt(others) + 16 * _EPSILON * math.sqrt(ones)
         terms[RADIUS * LANES] = (radius + 16 * _EPSILON) * _RADIUS_ROUNDING
-        terms[LENGTH * LANES] = 0
+        terms[LENGTH * LANES] = ones
 
 
 class _Regrouping(NamedTuple):
@@ -301,8 +310,10 @@ def _regroup(codes: Codes, how: _Regrouping, target: QueryCodes) -> None:
         target.terms[group, SCALE, place] *= how.scale_factor
 
 
-def for_tile(codes: Codes, count: int, tile: Tile, scale_factor: float) -> QueryCodes:
-    """Queries, coded with no offset, as a tile reads them."""
+def regrouping(
+    codes: Codes, count: int, tile: Tile, scale_factor: float
+) -> tuple[QueryCodes, Callable[[], None]]:
+    """Room for queries as a tile reads them, and what fills it from their codes with no offset."""
     groups, width = -(-count // tile.queries), codes.words.shape[1]
     span, ints = tile.span or width, np.dtype(tile.word).itemsize // 4
     target = QueryCodes(
@@ -311,5 +322,4 @@ def for_tile(codes: Codes, count: int, tile: Tile, scale_factor: float) -> Query
         np.zeros((groups, TERMS, MOST_QUERIES), np.float32),
     )
     how = _Regrouping(count, ints, span, tile.codes.offset, int(tile.span > 0), scale_factor)
-    _regroup(codes, how, target)
-    return target
+    return target, functools.partial(_regroup, codes, how, target)

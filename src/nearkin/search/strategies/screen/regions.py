@@ -9,7 +9,7 @@ order, so that those of a tile skip the same runs.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -58,8 +58,9 @@ class RowOrder:
         """The request in pieces, with its queries in the order that suits these rows."""
         yield request
 
-    def regions(self, queries: Rows) -> Regions:
-        return _NO_REGIONS
+    def locating(self, queries: Rows) -> tuple[Regions, Callable[[], None]]:
+        """The boxes with room for the queries' places among them, and what fills that in."""
+        return _NO_REGIONS, lambda: None
 
 
 class RegionOrder(RowOrder):
@@ -98,8 +99,13 @@ class RegionOrder(RowOrder):
             with request.subset(order + np.int64(part.start)) as ordered:
                 yield ordered
 
-    def regions(self, queries: Rows) -> Regions:
-        return Regions(self.boxes, self._leads(queries, np.arange(len(queries), dtype=np.int32)))
+    def locating(self, queries: Rows) -> tuple[Regions, Callable[[], None]]:
+        leads = np.empty((len(queries), STRIP), np.float32)
+
+        def locate() -> None:
+            leads[:] = self._leads(queries, np.arange(len(queries), dtype=np.int32))
+
+        return Regions(self.boxes, leads), locate
 
 
 @inline

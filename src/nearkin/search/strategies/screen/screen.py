@@ -1,24 +1,29 @@
 """A built screen: a tile, a coder and a row order, and the rows as codes."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Job
 from nearkin.search.kernels.matrix import frozen, round_up
-from nearkin.search.kernels.shortlist import shortlists
+from nearkin.search.kernels.shortlist import Shortlists, shortlists
 from nearkin.search.strategies import costs
-from nearkin.search.strategies.request import RangeSearch, SearchRequest
+from nearkin.search.strategies.request import RangeSearch, SearchRequest, Span
 from nearkin.search.strategies.screen import choice, codes, tiles
-from nearkin.search.strategies.screen.coders import Coder
+from nearkin.search.strategies.screen.coders import Coder, Encoding
+from nearkin.search.strategies.screen.hits import Comparison
 from nearkin.search.strategies.screen.regions import RowOrder
-from nearkin.search.strategies.screen.sweep import MOST_GROUPS, Comparison, sweep
+from nearkin.search.strategies.screen.sweep import MOST_GROUPS, sweep
 from nearkin.search.strategies.screen.tiles import PANEL, RUN, Tile
+from nearkin.search.strategies.strategy import Structure
 
 _ENCODE_VALUES = 1 << 19
 _PANEL_BYTES = _BLOCK_BYTES = 1 << 18  # a panel and a block of queries share the second-level cache
 _STRETCH_BYTES = 1 << 18  # few queries wait on memory, which is read fastest in long stretches
 _MOST_BLOCK, _SHORTLIST_PLACES = 512, 1 << 16
+_BYTES_A_SPARE, _MOST_SPARE = 16, 512  # wide rows cost more to measure, so more of them wait
 FEW_QUERIES = 2  # up to here, a tile for one query beats a full one that is partly idle
 
 
@@ -29,65 +34,85 @@ def tile_work(tile: Tile, code_bytes: int, pairs: float, batch: int) -> costs.Wo
     return {f"{name}: pair": pairs * idle, f"{name}: byte": pairs * idle * code_bytes}
 
 
-class Screen:
+class Screen(Structure):
     def __init__(self, data: Rows, coder: Coder, order: RowOrder, threads: int) -> None:
         self._coder, self._order, self._members = coder, order, frozen(order.members)
-        self._tile = tile = choice.chosen(coder.kind, coder.value)
+        self._tile = tile = choice.chosen(coder.kind, coder.finish)
         self._rows = codes.allocate(len(self._members), coder.code_bytes)
         self._row_bytes = data.nbytes // data.shape[0]
 
         def encode(chunk: slice) -> None:
-            coder.encode_rows(data, self._members[chunk], tile, self._rows, chunk.start)
+            coder.encode_rows(data, self._members[chunk], tile, self._rows.starting_at(chunk.start))
 
         size = round_up(_ENCODE_VALUES // max(data.shape[1], 32) + 1, RUN)
         pool.run(encode, pool.slices(len(self._members), size), threads)
+        codes.pad(self._rows, len(self._members))
 
     def search(self, request: SearchRequest) -> None:
         for part in self._order.parts(request):
             self._search(part)
 
+    def _search(self, request: SearchRequest) -> None:
+        count, k = request.queries.shape[0], request.k
+        tile = self._tile_for(count)
+
+        def prepare(queries: Rows) -> RangeSearch:
+            encode, search = self._prepare(queries, tile, k)
+            encode()
+            return search
+
+        size = min(_BLOCK_BYTES // self._coder.code_bytes, _SHORTLIST_PLACES // k, _MOST_BLOCK)
+        block_size = min(max(size // tile.queries, 1), MOST_GROUPS) * tile.queries
+        request.spread(prepare, self._span(count, k), block_size, tile.queries)
+
+    def repeatable(self, request: SearchRequest) -> Callable[[], object]:
+        job, query = request.job(slice(0, 1))
+        encode, search = self._prepare(query, self._tile_for(1), request.k)
+        run = request.by_rows(search, job, self._span(1, request.k))
+        return lambda: (encode(), run())
+
     def _tile_for(self, count: int) -> Tile:
         if count <= FEW_QUERIES:
             narrow = self._tile.for_one_query()
-            if choice.works(narrow, self._coder.value):
+            if choice.works(narrow, self._coder.finish):
                 return narrow
         return self._tile
 
-    def _search(self, request: SearchRequest) -> None:
-        coder, count, k = self._coder, request.queries.shape[0], request.k
-        tile, has_regions = self._tile_for(count), self._order.boxes.size > 0
-        fitting = _PANEL_BYTES // coder.code_bytes // RUN * RUN
-        panel = PANEL if has_regions else min(max(fitting, RUN), PANEL)
-        panels = _STRETCH_BYTES // (panel * (coder.code_bytes + 16) * -(-count // tile.queries))
-
-        def prepare(queries: Rows) -> RangeSearch:
-            comparison = Comparison(
-                self._rows,
-                self._members,
-                coder.encode_queries(queries, tile),
-                self._order.regions(queries),
-                tiles.compiled(tile, coder.value).address,
-                tile.words_in(coder.code_bytes),
-                panel,
-                panel * max(panels, 1),
-                int(coder.at_right_angles),
-                np.float32(4 * coder.has_remainders),
-            )
-
-            def run(job: Job, start: int, stop: int) -> None:
-                slots, spare = queries.shape[0], min(self._row_bytes // 16, 512)
-                lists = shortlists(slots, k, coder.units, burst=PANEL, spare=spare)
-                sweep(job, comparison, lists, start, stop)
-
-            return run
-
-        size = min(_BLOCK_BYTES // coder.code_bytes, _SHORTLIST_PLACES // k, _MOST_BLOCK)
-        work = tile_work(self._tile, coder.code_bytes, len(self._members), count)
-        request.spread(
-            prepare,
-            len(self._members),
-            seconds=costs.seconds(work | {"memory: byte": self._rows.nbytes / count}) + k * 1e-7,
-            block_size=min(max(size // tile.queries, 1), MOST_GROUPS) * tile.queries,
-            step=PANEL if has_regions else RUN,
-            group=tile.queries,
+    def _span(self, count: int, k: int) -> Span:
+        work = tile_work(self._tile, self._coder.code_bytes, len(self._members), count)
+        work |= costs.streaming(self._rows.nbytes, count) | {"result: neighbour": k}
+        return Span(
+            len(self._members), costs.seconds(work), PANEL if self._order.boxes.size else RUN
         )
+
+    def _prepare(self, queries: Rows, tile: Tile, k: int) -> tuple[Encoding, RangeSearch]:
+        """What codes a block of queries, and what then searches for them."""
+        coder, count = self._coder, queries.shape[0]
+        fitting = _PANEL_BYTES // coder.code_bytes // RUN * RUN
+        panel = PANEL if self._order.boxes.size else min(max(fitting, RUN), PANEL)
+        panels = _STRETCH_BYTES // (panel * (coder.code_bytes + 16) * -(-count // tile.queries))
+        query_codes, encode = coder.query_encoding(queries, tile)
+        regions, locate = self._order.locating(queries)
+        comparison = Comparison(
+            self._rows,
+            self._members,
+            query_codes,
+            regions,
+            tiles.compiled(tile, coder.finish).address,
+            tile.words_in(coder.code_bytes),
+            panel,
+            panel * max(panels, 1),
+            int(coder.at_right_angles),
+            np.float32(4 * coder.has_remainders),
+        )
+        spare, idle = min(self._row_bytes // _BYTES_A_SPARE, _MOST_SPARE), list[Shortlists]()
+
+        def search(job: Job, start: int, stop: int) -> None:
+            try:
+                lists = idle.pop()
+            except IndexError:  # each thread needs its own
+                lists = shortlists(count, k, coder.units, burst=PANEL, spare=spare)
+            sweep(job, comparison, lists, start, stop)
+            idle.append(lists)
+
+        return lambda: (encode(), locate()), search

@@ -3,17 +3,21 @@
 It compares a few queries with a panel of rows, keeping the sums for `queries` x `blocks` x 16 pairs
 in registers. Supporting a new CPU takes one more entry in `TILES`.
 
-With D the distance between decoded points, e_x a row's radius, and the margin M a query's reach
-plus its radius, a row is a *hit* if D <= M + e_x. To spend only three multiplications on a pair,
-the tile stores the value v = D^2 - |q|^2 - e_x^2, and tests v - 2 M e_x <= M^2 - |q|^2.
-`codes.py` says how the terms allow for the rounding in that.
+From each pair's sum the tile makes a value t, such that the squared distance between the decoded
+points is D^2 = t s_x s_q + |x|^2 + |q|^2, with s their scales. Let e_x be a row's radius, and the
+margin M a query's reach plus its radius. A row must be a *hit* if D <= M + e_x, and for any w > 0
+
+    (M + e_x)^2 <= (1 + w) M^2 + (1 + 1 / w) e_x^2,
+
+which is tight where w = e_x / M. With one w for the whole tile, rows and queries each have their
+own term, and a pair costs two products and a sign. `codes.py` covers the rounding in D^2.
 """
 
 import enum
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numba import types
@@ -24,13 +28,16 @@ from nearkin.search.kernels.memory import Pointer, at, caller_of, reinterpret, s
 from nearkin.search.kernels.simd import LANES
 from nearkin.search.kernels.vectors import (
     Vector,
-    bits,
     convert,
+    keep,
     load,
     maximum,
+    minimum,
     multiply_add,
+    shift_in_signs,
     splat,
     store,
+    total,
 )
 
 PANEL = 512  # the most rows that one call compares
@@ -38,8 +45,9 @@ RUN = 32  # rows that can be skipped together; no tile has more
 MOST_QUERIES = 8
 TERMS = 4
 SQUARE, SCALE, RADIUS, LENGTH = range(TERMS)
-HIT_WORDS = MOST_QUERIES * PANEL // 64
+HIT_WORDS = PANEL // 8
 _ROUND_UP = np.float32(1 + 2.0**-20)
+_LEAST_WEIGHT, _LARGEST_LIMIT = np.float32(2.0**-9), np.float32(3e38)
 
 
 class Kind(enum.Enum):
@@ -121,21 +129,23 @@ TILES = (  # the best of each kind first. A shape leaves a few registers for row
 # fmt: on
 
 
-def from_product(total: Vector, row: Pointer, scale: np.float32, rest: Vector) -> Vector:
-    """`rest` plus |x|^2 - 2 x.q. A query's scale carries the -2."""
-    products = total * load(row, SCALE * LANES, LANES)
-    return multiply_add(products, scale, load(row, SQUARE * LANES, LANES) + rest)
+Finish: TypeAlias = Callable[..., Vector]  # one of the next three, which make values from sums
 
 
-def from_distance(total: Vector, row: Pointer, scale: np.float32, rest: Vector) -> Vector:
-    return multiply_add(total, total, rest)
+def products(sums: Vector, row_lengths: Vector, query_length: np.float32) -> Vector:
+    """A query's scale carries the -2 of -2 x.q."""
+    return sums
 
 
-def from_overlap(total: Vector, row: Pointer, scale: np.float32, rest: Vector) -> Vector:
-    """Jaccard's distance, each scale being the size of a set."""
-    either = load(row, SCALE * LANES, LANES) + scale - total
-    distance = (either - total) / maximum(either, 1)
-    return multiply_add(distance, distance, rest)
+def squared(sums: Vector, row_lengths: Vector, query_length: np.float32) -> Vector:
+    return sums * sums
+
+
+def squared_jaccard(sums: Vector, row_lengths: Vector, query_length: np.float32) -> Vector:
+    """Each length is the size of a set."""
+    either = row_lengths + query_length - sums
+    distances = (either - sums) / maximum(either, 1)
+    return distances * distances
 
 
 class Operands(NamedTuple):
@@ -152,7 +162,7 @@ class Operands(NamedTuple):
     query_terms: Pointer  # (term, MOST_QUERIES)
     reaches: Pointer  # NaN for a query that is to have no hits
     values: Pointer  # (query, PANEL)
-    hits: Pointer  # a bit for each value
+    hits: Pointer  # a byte for each row, with a bit for each query
 
 
 _INTEGERS, _FLOATS = types.CPointer(types.int32), types.CPointer(types.float32)
@@ -184,8 +194,8 @@ def _summing(tile: Tile) -> Callable[..., None]:
     @each_cell
     def carry(cell: int, state: Any) -> None:
         sums, totals = state
-        total = load(totals, cell * LANES, LANES) + widen(load(sums, cell * LANES, LANES))
-        store(totals, cell * LANES, total)
+        more = widen(load(sums, cell * LANES, LANES))
+        store(totals, cell * LANES, load(totals, cell * LANES, LANES) + more)
 
     @each_cell
     def clear(cell: int, totals: Pointer) -> None:
@@ -216,56 +226,73 @@ def _summing(tile: Tile) -> Callable[..., None]:
     return add_up
 
 
+@inline
+def _query_limits(operands: Operands, limits: Pointer) -> np.float32:
+    """Write (1 + w) M^2 - |q|^2 for each query, and return 1 + 1 / w, both rounded up."""
+    radii = load(operands.query_terms, RADIUS * MOST_QUERIES, MOST_QUERIES)
+    squares = load(operands.query_terms, SQUARE * MOST_QUERIES, MOST_QUERIES)
+    margins = load(operands.reaches, 0, MOST_QUERIES) + radii
+    finite = margins < math.inf
+    ratio = total(keep(radii, finite, 0)) / total(keep(margins, finite, 0))
+    weight = ratio if ratio > _LEAST_WEIGHT else _LEAST_WEIGHT  # rows' radii are like the queries'
+    found = margins * margins * ((np.float32(1) + weight) * _ROUND_UP) - squares
+    store(limits, 0, keep(minimum(found, _LARGEST_LIMIT), margins > -1, -math.inf))
+    return (np.float32(1) + np.float32(1) / weight) * _ROUND_UP
+
+
+def _testing(tile: Tile, finish: Finish) -> Callable[..., None]:
+    """`test((operands, block, totals, limits, factor))` writes a tile's values and hits."""
+    value_of = inline(finish)
+    queries, blocks = tile.queries, tile.blocks
+
+    @unrolled(queries)
+    def test_query(number: int, state: Any) -> None:
+        totals, own_terms, scales, lengths, query_terms, limits, values, signs = state
+        query = queries - 1 - number  # the first is shifted in last, and has the lowest bit
+        sums = convert(load(totals, query * blocks * LANES, LANES), np.float32)
+        found = value_of(sums, lengths, query_terms[LENGTH * MOST_QUERIES + query])
+        store(values, query * PANEL, found)
+        both = scales * query_terms[SCALE * MOST_QUERIES + query]
+        excess = multiply_add(found, both, own_terms - limits[query])
+        store(signs, 0, shift_in_signs(load(signs, 0, LANES), excess))
+
+    @unrolled(blocks)
+    def test_block(number: int, state: Any) -> None:
+        operands, first_block, totals, limits, factor = state
+        block = first_block + number
+        terms = at(operands.row_terms, block * TERMS * LANES)
+        radii, scales = load(terms, RADIUS * LANES, LANES), load(terms, SCALE * LANES, LANES)
+        own_terms = multiply_add(radii * radii, -factor, load(terms, SQUARE * LANES, LANES))
+        signs = stack(np.int32, LANES)
+        store(signs, 0, splat(np.int32(0), LANES))
+        rows = at(totals, number * LANES), own_terms, scales, load(terms, LENGTH * LANES, LANES)
+        test_query((*rows, operands.query_terms, limits, at(operands.values, block * LANES), signs))
+        hits = reinterpret(operands.hits, np.int8)
+        store(hits, block * LANES, convert(load(signs, 0, LANES), np.int8))
+
+    return test_block
+
+
 @functools.cache
-def compiled(tile: Tile, value: Callable[..., Vector]) -> Any:
-    """The tile as a callback for `call_tile`. `value` makes a pair's value from its sum."""
-    add_up, value_of = _summing(tile), inline(value)
+def compiled(tile: Tile, finish: Finish) -> Any:
+    """The tile as a callback for `call_tile`."""
+    add_up, test = _summing(tile), _testing(tile, finish)
     use_features = simd.enabling(tile.product)
-    blocks = tile.blocks
-    total_room, term_room = tile.queries * blocks * LANES, TERMS * blocks * LANES
+    blocks, room = tile.blocks, tile.queries * tile.blocks * LANES
+    shape = f"{tile.name}_{bool(tile.needs)}_{tile.kind.value}_{tile.queries}x{blocks}"
 
-    @unrolled(TERMS * blocks)
-    def hold(number: int, state: Any) -> None:
-        """Copy the rows' terms to registers, where no store can be feared to change them."""
-        held, terms = state
-        store(held, number * LANES, load(terms, number * LANES, LANES))
-
-    @unrolled(tile.queries * blocks)
-    def test(cell: int, state: Any) -> None:
-        totals, held, scales, slopes, limits, values, hits = state
-        query, row = cell // blocks, cell % blocks * LANES
-        terms = at(held, row * TERMS)
-        radii = load(terms, RADIUS * LANES, LANES)
-        total = convert(load(totals, cell * LANES, LANES), np.float32)
-        found = value_of(total, terms, scales[query], radii * radii * -1)
-        near = multiply_add(radii, slopes[query], found) <= limits[query]
-        store(values, query * PANEL + row, found)
-        hits[(query * PANEL + row) // LANES] = bits(near)
-
-    lowering = "native" if tile.needs else "portable"
-
-    @variant(f"{tile.name}_{lowering}_{tile.kind.value}_{tile.queries}x{blocks}_{value.__name__}")
+    @variant(f"{shape}_{finish.__name__}")
     def compare(shared: Pointer) -> int:
         use_features()
         operands = shared[0]
-        scales = at(operands.query_terms, SCALE * MOST_QUERIES)
-        radii = load(operands.query_terms, RADIUS * MOST_QUERIES, MOST_QUERIES)
-        squares = load(operands.query_terms, SQUARE * MOST_QUERIES, MOST_QUERIES)
-        margins = (load(operands.reaches, 0, MOST_QUERIES) + radii) * _ROUND_UP
-        slopes, limits = stack(np.float32, MOST_QUERIES), stack(np.float32, MOST_QUERIES)
-        store(slopes, 0, margins * -2)
-        store(limits, 0, margins * margins - squares)
+        totals, limits = stack(np.int32, room), stack(np.float32, MOST_QUERIES)
+        factor = _query_limits(operands, limits)
         store(operands.hits, 0, splat(np.int64(0), HIT_WORDS))
-
-        totals, held = stack(np.int32, total_room), stack(np.float32, term_room)
         block = 0
         while block * LANES < operands.row_count:
             if operands.runs >> (block * LANES // RUN) & 1:
                 add_up(operands, at(operands.row_words, block * operands.block_stride), totals)
-                hold((held, at(operands.row_terms, block * TERMS * LANES)))
-                values = at(operands.values, block * LANES)
-                hits = at(reinterpret(operands.hits, np.uint16), block)
-                test((totals, held, scales, slopes, limits, values, hits))
+                test((operands, block, totals, limits, factor))
             block += blocks
         return 0
 

@@ -1,7 +1,7 @@
 """A kd-tree for data of few dimensions, or whose rows lie near something of few."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,11 @@ from nearkin.search.kernels import kd, pool
 from nearkin.search.kernels.counters import COMPARED, no_counts
 from nearkin.search.kernels.matrix import round_up
 from nearkin.search.kernels.shortlist import shortlists
-from nearkin.search.metrics import Metric, Norm
+from nearkin.search.metrics import Metric, Norm, Space
 from nearkin.search.results import nothing_found
 from nearkin.search.strategies import coordinates, costs
 from nearkin.search.strategies.request import NO_RULES, Members, SearchRequest
-from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Survey, Workload
+from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Structure, Survey, Workload
 from nearkin.search.strategies.tree.descend import TreeNorm, descend, find_audiences
 
 _PLACE_ROWS = 1 << 15
@@ -30,7 +30,7 @@ _TRIAL_ROWS, _TRIAL_QUERIES = 2048, 31
 _LEAF_ROWS = 22  # on average
 
 
-class Tree:
+class Tree(Structure):
     def __init__(self, data: Rows, members: Members, metric: Metric, threads: int) -> None:
         self._space = space = coordinates.centred(data, members, metric)
         self._units, norm, looseness = space.units, metric.geometry.norm, 1.0
@@ -67,6 +67,23 @@ class Tree:
         size = _QUERY_VALUES // self._space.width + 1
         for block in pool.slices(request.queries.shape[0], size):
             self._search_block(request, block)
+
+    def repeatable(self, request: SearchRequest) -> Callable[[], object]:
+        if self._space.space is not Space.PLAIN:  # the others' queries take steps of their own
+            return super().repeatable(request)
+        job, query = request.job(slice(0, 1))
+        job = job._replace(counts=request.counts)
+        lists = shortlists(1, request.k, self._units, burst=kd.LEAF)
+        point = np.empty(
+            (1, self._nodes.points.shape[1]), np.float32
+        )  # its last cell, 0, is its number
+        placing, radius = self._space.placing(query, np.zeros(1, np.int32)), np.empty(1, np.float32)
+
+        def search() -> None:
+            coordinates.place_all(placing, point, radius)
+            descend(job, self._nodes, _NO_AUDIENCES, self._norm, point, lists, 0)
+
+        return search
 
     def _search_block(self, request: SearchRequest, block: slice) -> None:
         job, queries = request.job(block)
@@ -119,7 +136,7 @@ def _share_compared(survey: Survey) -> float:
 
 class TreeStrategy(Strategy):
     name = "tree"
-    meets_rows_in_any_order = False
+    gains_from_a_radius = False
 
     def serves(self, data: Rows, metric: Metric) -> bool:
         return isinstance(data, np.ndarray) and not metric.geometry.is_discrete and metric.p >= 1
@@ -145,10 +162,10 @@ class TreeStrategy(Strategy):
             "tree: leaf column": leaves * width,
             "tree: far leaf column": leaves * width * far,
             "tree: neighbour": load.k,
-            "tree: call": 1 / load.batch,
+            "tree: listed neighbour": load.k * (load.k >= 16),
             "result: neighbour": load.k,
         }
-        return Estimate(building, searching)
+        return Estimate(building, searching | costs.calling("tree", load.batch))
 
     def footprint(self, survey: Survey, plan: Plan) -> float:
         return survey.count * (4 * round_up(survey.width + 1, 4) + survey.width + 1)

@@ -109,12 +109,13 @@ def _next_leaf(nodes: KdNodes, walk: Walk, depth: int, limit: np.float32) -> tup
             left = _box_keys(nodes, entering, walk)
         else:
             left = load(walk.keys, depth * FAN, FAN)
-        nearest, entering = smallest(left), -1
-        if nearest & -FAN > float_bits(limit):
+        entering = -1
+        if not bits(left <= (float_bits(limit) | (FAN - 1))):
             depth -= 1
             if depth < 0:
                 return depth, walk.keys
             continue
+        nearest = smallest(left)
         store(walk.keys, depth * FAN, keep(left, left > nearest, _NO_KEY))
         node, part = walk.path[depth], nearest & (FAN - 1)
         entering = at(nodes.children, node * FAN)[part]
