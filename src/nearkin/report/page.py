@@ -1,71 +1,104 @@
-"""What the page says. Jinja escapes every value, and no user's text goes into a chart."""
+"""Putting the page together. Jinja escapes every value, and no user's text goes into a chart."""
 
 import os
-from typing import Any, NamedTuple
+import re
+from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nearkin import files
-from nearkin.predict.evaluation import SCORED_ROWS
-from nearkin.predict.results import Evaluation
-from nearkin.report import charts
-from nearkin.tables import explanation
+from nearkin.messages import counted, option, printable
+from nearkin.predict.results import Evaluation, RegressionEvaluation
+from nearkin.report import charts, classes, projection, quantities, suspects
+from nearkin.tables.models import TableModel
 
-_CLASSES, _SUSPECTS, _NEIGHBORS, _COLUMNS = 26, 10, 5, 6
-
-
-class _Confusion(NamedTuple):
-    answers: list[Any]
-    rows: list[tuple[Any, int, list[int]]]  # a true label, its rows, and how each answer took them
-    hidden_classes: int
+_LONGEST_NAME = 80
 
 
-def write_report(model: Any, evaluation: Any, path: str | os.PathLike[str]) -> None:
-    """Write the page for one of `model`'s evaluations. The suspects are training rows."""
+def write_report(
+    model: TableModel, scores: Evaluation | RegressionEvaluation, path: str | os.PathLike[str]
+) -> None:
+    """Write one HTML page on how well a model does, which needs no script, network or other file.
+
+    The page holds the cells of the most suspect training rows, and of their neighbours.
+
+    Parameters
+    ----------
+    model : TableClassifier or TableRegressor
+        A fitted or loaded model.
+    scores : Evaluation or RegressionEvaluation
+        What that model's `evaluate` returned, with or without a test table.
+    path : str or path
+        The file to write. One that exists is replaced.
+    """
+    _check(model, scores)
+    fitted = model._with_polars
+    predictor = fitted.predictor
+    if isinstance(scores, Evaluation):
+        template, sections = "classes.html", classes.sections(scores)
+    else:
+        template, sections = "quantities.html", quantities.sections(scores)
+    values = {
+        "label": model.label_,
+        "scores": scores,
+        "settings": model.settings_,
+        "row_count": model.row_count_,
+        "importance": list(model.importance_.items()),
+        "decisive": [predictor.features.all[each].title for each in predictor.decisive],
+        "map": projection.row_map(predictor),
+        "description": re.sub(r",\n +", ", ", model.describe()),  # the page breaks its own lines
+        "doubts": suspects.doubts(fitted),
+    }
+    page = _templates().get_template(template).render(values | sections)
+    with files.atomic_write(path) as stream:
+        stream.write(page.encode(errors="backslashreplace"))
+
+
+def _check(model: object, scores: object) -> None:
+    if not isinstance(model, TableModel):
+        raise TypeError(
+            f"model is a {type(model).__name__}: give a TableClassifier or a TableRegressor"
+        )
+    if not isinstance(scores, Evaluation | RegressionEvaluation):
+        raise TypeError(f"scores is a {type(scores).__name__}: give what model.evaluate() returns")
+    known = model._now.predictor.labels
+    scored = (
+        scores.labels[: len(scores.training_counts)] if isinstance(scores, Evaluation) else None
+    )
+    if scored != (None if known is None else known.to_list()):
+        raise ValueError("the scores are another model's: give what this model's evaluate returns")
+
+
+def _templates() -> Environment:
     templates = Environment(
-        loader=PackageLoader(__package__, "."),
+        loader=PackageLoader(__package__, "templates"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"percent": "{:.1%}".format, "thousands": "{:,}".format}
-    suspects, positions, _ = explanation.suspects(model._now, SCORED_ROWS)
-    k = min(_NEIGHBORS, model._now.predictor.largest_k)
-    page = templates.get_template("report.html").render(
-        label=model.label_,
-        description=model.describe(),
-        scores=evaluation,
-        score_chart=charts.score_against_k(evaluation),
-        coverage_chart=charts.accuracy_against_coverage(evaluation),
-        confusion=_confusion(evaluation),
-        suspect_count=len(suspects),
-        suspects=[
-            (suspect, explanation.explain(model._now, int(position), k))
-            for suspect, position in zip(
-                suspects.head(_SUSPECTS).to_dicts(), positions, strict=False
-            )
-        ],
-        columns=_COLUMNS,
-    )
-    with files.atomic_write(path) as stream:
-        stream.write(page.encode(errors="backslashreplace"))
+    templates.filters |= {
+        "percent": _percent,
+        "thousands": "{:,}".format,
+        "number": charts.number,
+        "counted": counted,
+        "brief": _brief,
+    }
+    templates.globals |= {"option": option, "most_dots": charts.MOST_DOTS}
+    return templates
 
 
-def _confusion(evaluation: Evaluation) -> _Confusion:
-    """The largest classes, with one more column for any other answer, or none."""
-    truth, predicted, labels = evaluation.truth, evaluation.predicted, evaluation.labels
-    rows = np.bincount(truth, minlength=len(labels))
-    shown = np.sort(np.argsort(-rows, kind="stable")[:_CLASSES])
-    other = len(shown)
-    places = np.full(len(labels) + 1, other)  # the last entry is for -1, no answer
-    places[shown] = np.arange(other)
-    counts = np.zeros((other + 1, other + 1), np.int64)
-    np.add.at(counts, (places[truth], places[predicted]), 1)
-    answers = [labels[each] for each in shown] + ["(other)"] * bool(counts[:other, other].any())
-    lines = [
-        (labels[each], int(rows[each]), counts[place, : len(answers)].tolist())
-        for place, each in enumerate(shown)
-    ]
-    return _Confusion(answers, lines, len(labels) - other)
+def _percent(share: float | None, digits: int = 1) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if share is None:
+        return "\N{EN DASH}"
+    least = 10.0 ** -(digits + 2)
+    if 0 < share < least / 2:
+        return f"<{least:.{digits}%}"
+    return f">{1 - least:.{digits}%}" if 1 - least / 2 <= share < 1 else f"{share:.{digits}%}"
+
+
+def _brief(value: Any) -> str:
+    """A user's text, with nothing in it that would reorder or hide the words around it."""
+    text = printable(str(value))
+    return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 3] + "..."
