@@ -39,3 +39,4 @@ def own_client():
     """For a test that harms its workers."""
     with two_workers() as client, client.as_current(), dask.config.set(scheduler=client):
         yield client
+        client.wait_for_workers(2, timeout=60)  # Dask 2025.9 hangs if closed during a restart

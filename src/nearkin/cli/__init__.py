@@ -4,9 +4,11 @@ A command imports what is heavy inside that function, so that `--help` answers a
 bad input by raising, and `main` turns the error into one line.
 """
 
+import errno
 import functools
 import gc
 import os
+import stat
 import sys
 import warnings
 from collections.abc import Sequence
@@ -66,6 +68,13 @@ def _cause(error: Exception) -> str:
     return f"unexpected {type(error).__name__}: {error} (NEARKIN_DEBUG=1 shows the traceback)"
 
 
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows reports one as an invalid argument, with no file's name."""
+    if sys.platform == "win32" and type(error) is OSError and error.errno == errno.EINVAL:
+        return error.filename is None and stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
+    return isinstance(error, BrokenPipeError)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     try:
@@ -78,14 +87,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return stop.exit_code
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
-        # Python flushes standard output again as it exits, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
-    except typer.TyperException as error:
-        terminal.say(f"error: {error.format_message()} (see --help)")
-        return error.exit_code
     except Exception as error:
+        if hasattr(error, "format_message"):  # Typer's errors had no public base class in 0.27
+            terminal.say(f"error: {error.format_message()} (see --help)")
+            return getattr(error, "exit_code", 2)
+        if _is_closed_pipe(error):
+            # Python flushes standard output again as it exits, and would complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _PIPE_CLOSED
         if os.environ.get("NEARKIN_DEBUG"):
             raise
         terminal.say(f"error: {_cause(error)}")

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -72,6 +73,9 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     except BrokenPipeError:
         raise
     except OSError as error:
+        # Windows does not replace a file that is open, as in a spreadsheet or as a memory map.
+        in_use = sys.platform == "win32" and isinstance(error, PermissionError) and target.exists()
+        remedy = "close whatever has it open, or " * in_use + "try another place"
         raise FileError(
-            f"cannot write {path} ({reason(error)}): nothing was changed; try another place"
+            f"cannot write {path} ({reason(error)}): nothing was changed; {remedy}"
         ) from error
