@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from nearkin.estimators import LearnedNeighborsClassifier as LearnedNeighborsClassifier
     from nearkin.estimators import LearnedNeighborsRegressor as LearnedNeighborsRegressor
     from nearkin.estimators import NearestNeighbors as NearestNeighbors
+    from nearkin.estimators import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+    from nearkin.estimators import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.estimators import RadiusNeighborsTransformer as RadiusNeighborsTransformer
     from nearkin.graph import Graph as Graph
     from nearkin.messages import NearkinWarning as NearkinWarning
     from nearkin.predict.knn import knn as knn
@@ -37,6 +40,9 @@ _HOMES = {
     "NearkinWarning": "messages",
     "NearestNeighbors": "estimators",
     "Neighbors": "search.results",
+    "RadiusNeighborsClassifier": "estimators",
+    "RadiusNeighborsRegressor": "estimators",
+    "RadiusNeighborsTransformer": "estimators",
     "TableClassifier": "tables",
     "TableRegressor": "tables",
     "euclidean_distance": "search.pairwise",

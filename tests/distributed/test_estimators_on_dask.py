@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -84,6 +87,18 @@ def test_sharded_rows_are_not_pulled_back_to_be_saved(tmp_path):
     with pytest.raises(ValueError, match="Dask"):
         nearkin.save(model, tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_whose_rows_are_on_a_cluster_is_not_pickled(client):
+    model = KNeighborsClassifier().fit(da.from_array(X, SHARDS), Y)
+    with pytest.raises(TypeError, match="rows are on a Dask cluster"):
+        pickle.dumps(model)
+    assert_array_equal(copy.deepcopy(model).predict(QUERIES), model.predict(QUERIES))
+
+
+def test_shards_held_by_this_process_are_pickled_with_their_model():
+    model = KNeighborsClassifier().fit(da.from_array(X, SHARDS), Y)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(QUERIES), model.predict(QUERIES))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import operator
 import sys
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import dask
 import dask.array as da
@@ -131,6 +131,21 @@ class ShardedIndex:
             f"<ShardedIndex of {len(self):,} rows x {self.shape[1]:,} columns "
             f"in {self._shards.npartitions:,} shards, {self.metric}>"
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        distributed = sys.modules.get("distributed")
+        if distributed is not None and distributed.futures_of(self._shards):
+            raise TypeError(
+                "cannot pickle a model whose rows are on a Dask cluster, since the pickle would "
+                "not hold them: fit on a NumPy array or a memory map, or fit again where it is used"
+            )
+        return vars(self)
+
+    def __copy__(self) -> Self:
+        return self  # its rows never change
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self
 
     def search(
         self,

@@ -2,9 +2,14 @@
 
 from nearkin.estimators.classifier import KNeighborsClassifier
 from nearkin.estimators.learned import LearnedNeighborsClassifier, LearnedNeighborsRegressor
+from nearkin.estimators.radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
 from nearkin.estimators.regressor import KNeighborsRegressor
 from nearkin.estimators.selection import KNeighborsClassifierCV
-from nearkin.estimators.unsupervised import KNeighborsTransformer, NearestNeighbors
+from nearkin.estimators.unsupervised import (
+    KNeighborsTransformer,
+    NearestNeighbors,
+    RadiusNeighborsTransformer,
+)
 
 __all__ = [
     "KNeighborsClassifier",
@@ -14,4 +19,7 @@ __all__ = [
     "LearnedNeighborsClassifier",
     "LearnedNeighborsRegressor",
     "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
 ]

@@ -1,14 +1,18 @@
-"""What the estimators share: an index over X, `kneighbors`, and their saved form."""
+"""What the estimators share: an index over X, and their saved form.
+
+Each look-alike lists scikit-learn's class of the same name as its last base. That makes it an
+instance for tools that ask, and gives it `score` and its tags. Fitting and searching are all ours.
+"""
 
 import functools
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.base import BaseEstimator
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import VALID_METRICS_SPARSE, BallTree, KDTree
 from sklearn.utils import Tags
@@ -17,18 +21,18 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin import distributed
 from nearkin.estimators import metrics, state, validation
 from nearkin.estimators.external import ExternalIndex
-from nearkin.estimators.private import (
-    Interval,
-    KNeighborsMixin,
-    StrOptions,
-    validate_parameter_constraints,
-)
 from nearkin.predict.growth import Addition, Growing
 from nearkin.predict.rule import WEIGHTINGS
 from nearkin.search.index import Index
 from nearkin.search.inputs import Rows
 from nearkin.search.metrics import Metric
-from nearkin.search.results import Neighbors
+from nearkin.sklearn_private import (
+    Interval,
+    KNeighborsMixin,
+    RadiusNeighborsMixin,
+    StrOptions,
+    validate_parameter_constraints,
+)
 
 COUNT = Interval(numbers.Integral, 1, None, closed="left")
 _SCALARS = {int, float, str, type(None)}
@@ -90,11 +94,8 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
 
-# The mixin makes `kneighbors_graph` from our `kneighbors`, and is how scikit-learn's functions
-# recognise a fitted neighbours estimator.
-class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, Estimator):
+class NeighborsEstimator(Estimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_neighbors": [COUNT, None],
         "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
         "leaf_size": [COUNT],
         "p": [Interval(numbers.Real, 0, None, closed="right"), None],
@@ -103,18 +104,23 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, Estimator):
         "n_jobs": [numbers.Integral, None],
     }
     _targets: Growing
+    # With `_fit_X`, what scikit-learn's estimators read from a fitted one that is given as their X.
+    _fit_method, _tree = "brute", None
 
     def __init__(
         self,
-        n_neighbors: Any,
         algorithm: str,
         leaf_size: int,
         metric: Any,
         p: float | None,
         metric_params: dict[str, Any] | None,
         n_jobs: int | None,
+        *,
+        n_neighbors: Any = None,
+        radius: Any = None,
     ) -> None:
         self.n_neighbors = n_neighbors
+        self.radius = radius
         self.algorithm = algorithm
         self.leaf_size = leaf_size
         self.metric = metric
@@ -133,30 +139,9 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, Estimator):
         tags.input_tags.allow_nan = name == "nan_euclidean"
         return tags
 
-    def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Distances to each row's nearest training rows, and their numbers, nearest first.
-
-        Without `X`, the neighbours of each training row, itself left out.
-        """
-        distances, rows = self._answer(X, lambda: tuple, n_neighbors)
-        return (distances, rows) if return_distance else rows
-
-    def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
-        """`kneighbors` as a sparse matrix, of ones or with `mode="distance"` of distances."""
-        check_is_fitted(self)
-        return super().kneighbors_graph(X, self._k if n_neighbors is None else n_neighbors, mode)
-
     @property
     def n_samples_fit_(self) -> int:
         return self._index.shape[0]
-
-    @property
-    def _k(self) -> int:
-        return self.n_neighbors
 
     @property
     def _fit_X(self) -> Rows:
@@ -164,7 +149,7 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, Estimator):
         return self._local_index("reading them back").take(np.arange(self.n_samples_fit_))
 
     def _training_rows(self, X: Any) -> Any:
-        if isinstance(X, KNeighborsMixin):
+        if isinstance(X, KNeighborsMixin | RadiusNeighborsMixin):
             check_is_fitted(X)
             X = X._fit_X
         elif isinstance(X, BallTree | KDTree):
@@ -224,39 +209,6 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, Estimator):
             )
         return self._index
 
-    def _answer(
-        self, X: Any, finisher: Callable[[], Callable[[Neighbors], Any]], k: Any = None
-    ) -> Any:
-        """Search, and apply what `finisher()` gives: at once, or lazily for Dask queries.
-
-        `finisher` is called after the search, so it has the target of any row that was found.
-        """
-        if "_index" not in vars(self):
-            check_is_fitted(self)
-        k = _check_count(self._k if k is None else k)
-        queries = None if X is None else validation.as_features(self, X, reset=False)
-        if k + (X is None) > self.n_samples_fit_:
-            raise ValueError(
-                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
-                f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}, "
-                f"n_samples = {self.n_samples_fit_ if queries is None else queries.shape[0]}"
-            )
-        self._index.n_jobs = self.n_jobs  # `set_params` may have changed it since `fit`
-        if queries is not None and distributed.is_dask(queries):
-            if isinstance(self._index, ExternalIndex):
-                queries = queries.compute()
-            else:
-                return distributed.map_neighbors(self._index, queries, k, finisher())
-        try:
-            if queries is None:
-                found = self._local_index("X=None").search_self(k)
-            else:
-                found = self._index.search(queries, k)
-        except ValueError:
-            validation.refuse_gaps(queries, self.effective_metric_)
-            raise
-        return finisher()(found)
-
     def _state(self) -> dict[str, Any]:
         saved, index = super()._state(), self._local_index("saving")
         return saved | {
@@ -285,11 +237,3 @@ class NeighborsEstimator(KNeighborsMixin, MultiOutputMixin, Estimator):
 def _check_scalar_params(kind: type[Estimator], **params: Any) -> None:
     """Remembered, because the check takes longer than fitting a small table."""
     validate_parameter_constraints(kind._parameter_constraints, params, kind.__name__)
-
-
-def _check_count(k: Any) -> int:
-    if type(k) is not int and not isinstance(k, numbers.Integral):
-        raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
-    if k < 1:
-        raise ValueError(f"Expected n_neighbors > 0. Got {k}")
-    return int(k)

@@ -1,4 +1,4 @@
-"""`KNeighborsClassifier`, and the voting that it shares with `KNeighborsClassifierCV`."""
+"""`KNeighborsClassifier`, and the voting that it shares with the other classifiers."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -6,13 +6,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
+from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 
 from nearkin.estimators import state, targets
 from nearkin.estimators.base import VOTING, NeighborsEstimator
-from nearkin.estimators.private import StrOptions
+from nearkin.estimators.nearest import CountSearch
 from nearkin.predict.growth import Growing, followed_by
 from nearkin.predict.model import Model
 from nearkin.predict.rule import (
@@ -26,6 +25,7 @@ from nearkin.predict.rule import (
 )
 from nearkin.predict.targets import Labels
 from nearkin.search.results import Neighbors
+from nearkin.sklearn_private import StrOptions
 
 
 class NeighborVotes(NamedTuple):
@@ -62,16 +62,17 @@ def _votes(models: list[Any], found: Neighbors) -> list[NDArray[Any]]:
     return arrays
 
 
-class VotingEstimator(ClassifierMixin, NeighborsEstimator):
+class VotingEstimator(NeighborsEstimator):
+    """The training rows' labels, and the rule by which they vote."""
+
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **NeighborsEstimator._parameter_constraints,
         **VOTING,
         "ties": [StrOptions(set(TIE_RULES))],
-        "class_weight": [StrOptions({"balanced"}), Mapping, list, None],
     }
     weights: Any
     ties: str
-    class_weight: Any
+    class_weight: Any = None
     temperature: float
 
     @property
@@ -88,33 +89,22 @@ class VotingEstimator(ClassifierMixin, NeighborsEstimator):
     def outputs_2d_(self) -> bool:
         return len(self._outputs) > 1
 
-    def predict(self, X: Any) -> Any:
-        """The label of each row. `X=None` predicts each training row from the others."""
-        return self._answer(X, lambda: partial(_predictions, self._models()))
-
-    def predict_proba(self, X: Any) -> Any:
-        """Each class's share of the vote, in the order of `classes_`."""
-        return self._answer(X, lambda: partial(_shares, self._models()))
-
-    def explain(self, X: Any) -> Any:
-        """Each `prediction`, with its neighbours' `rows`, `distances`, `labels` and `shares`."""
-        arrays, size = (
-            self._answer(X, lambda: partial(_votes, self._models())),
-            len(NeighborVotes._fields),
-        )
-        each = [NeighborVotes(*arrays[at : at + size]) for at in range(0, len(arrays), size)]
-        return each[0] if len(each) == 1 else each
+    @property
+    def _y(self) -> NDArray[np.int64]:
+        """A copy of each row's place in `classes_`, under scikit-learn's name."""
+        classes = np.column_stack([output.classes for output in self._outputs])
+        return classes if self.outputs_2d_ else classes[:, 0]
 
     @property
     def _weighting(self) -> Weighting:
         return self.weights
 
-    def _models(self) -> list[Model]:
+    def _models(self, k: int) -> list[Model]:
         """One for each output. They hold no index, so that Dask can send them anywhere."""
         weights, outputs = self._weighting, self._outputs
         check_options(weights, self.ties)
         return [
-            Model(None, labels, Rule(self._k, weights, self.ties, by_class, self.temperature))
+            Model(None, labels, Rule(k, weights, self.ties, by_class, self.temperature))
             for labels, by_class in zip(outputs, self._class_weights(outputs), strict=True)
         ]
 
@@ -137,6 +127,10 @@ class VotingEstimator(ClassifierMixin, NeighborsEstimator):
             for setting, output in zip(settings, outputs, strict=True)
         ]
 
+    def _check_settings(self, outputs: list[Labels]) -> None:
+        """Refuse parameters that do not suit these labels."""
+        self._class_weights(outputs)
+
     def _learn_labels(self, y: NDArray[Any], classes: Any = None, *, complete: bool = True) -> None:
         """`complete` says that no more classes are to come."""
         outputs = targets.labels_of(y)
@@ -146,7 +140,7 @@ class VotingEstimator(ClassifierMixin, NeighborsEstimator):
                 for each, more in zip(outputs, declared, strict=True)
             ]
         self._targets = Growing([*outputs])
-        self._class_weights(outputs)
+        self._check_settings(outputs)
         for setting, output in zip(self._class_weight_settings(len(outputs)), outputs, strict=True):
             if complete and isinstance(setting, Mapping):
                 # A fold may lack a class, so a stray key is a slip only if a class has no weight.
@@ -178,10 +172,58 @@ class VotingEstimator(ClassifierMixin, NeighborsEstimator):
             outputs.append(Labels.of(labels, classes.astype(np.int64, copy=False)))
         state.require(outputs, "it has no labels")
         self._targets = Growing([*outputs])
-        self._class_weights(outputs)
+        self._check_settings(outputs)
 
 
-class KNeighborsClassifier(VotingEstimator):
+class GrowingClassifier(VotingEstimator):
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep a copy of the rows and their labels. `y` may have a column for each output."""
+        with self._fitting() as draft:
+            draft._learn_labels(draft._fit_supervised(X, y))
+        return self
+
+    @available_if(NeighborsEstimator._can_grow)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add rows, with the same results as fitting on all the rows so far.
+
+        New labels may come at any time. Naming `classes` gives them a place in `classes_`, and a
+        column in `predict_proba`, before any row has them.
+        """
+        if self.__sklearn_is_fitted__():
+            rows, y = self._more(X, y)
+            self._add(rows, targets.more_labels(self._targets.settled, y, classes))
+            return self
+        with self._fitting() as draft:
+            draft._learn_labels(draft._fit_supervised(X, y), classes, complete=False)
+        return self
+
+
+class CountVoting(VotingEstimator, CountSearch, neighbors.KNeighborsClassifier):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **VotingEstimator._parameter_constraints,
+        **CountSearch._parameter_constraints,
+        "class_weight": [StrOptions({"balanced"}), Mapping, list, None],
+    }
+
+    def predict(self, X: Any) -> Any:
+        """The label of each row. `X=None` predicts each training row from the others."""
+        return self._answer(X, lambda: partial(_predictions, self._models(self._k)))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the vote, in the order of `classes_`."""
+        return self._answer(X, lambda: partial(_shares, self._models(self._k)))
+
+    def explain(self, X: Any) -> Any:
+        """Each `prediction`, with its neighbours' `rows`, `distances`, `labels` and `shares`."""
+        arrays, size = (
+            self._answer(X, lambda: partial(_votes, self._models(self._k))),
+            len(NeighborVotes._fields),
+        )
+        each = [NeighborVotes(*arrays[at : at + size]) for at in range(0, len(arrays), size)]
+        return each[0] if len(each) == 1 else each
+
+
+class KNeighborsClassifier(GrowingClassifier, CountVoting):
     """Classify each row by the vote of its `n_neighbors` nearest training rows.
 
     The parameters are those of `sklearn.neighbors.KNeighborsClassifier`, except that `algorithm`
@@ -213,34 +255,10 @@ class KNeighborsClassifier(VotingEstimator):
         class_weight: ClassWeight | list[ClassWeight] = None,
         temperature: float = DEFAULT_TEMPERATURE,
     ) -> None:
-        super().__init__(n_neighbors, algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        super().__init__(
+            algorithm, leaf_size, metric, p, metric_params, n_jobs, n_neighbors=n_neighbors
+        )
         self.weights = weights
         self.ties = ties
         self.class_weight = class_weight
         self.temperature = temperature
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Keep a copy of the rows and their labels. `y` may have a column for each output."""
-        with self._fitting() as draft:
-            draft._learn_labels(draft._fit_supervised(X, y))
-        return self
-
-    @available_if(NeighborsEstimator._can_grow)
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Add rows, with the same results as fitting on all the rows so far.
-
-        New labels may come at any time. Naming `classes` gives them a place in `classes_`, and a
-        column in `predict_proba`, before any row has them.
-        """
-        if self.__sklearn_is_fitted__():
-            rows, y = self._more(X, y)
-            self._add(rows, targets.more_labels(self._targets.settled, y, classes))
-            return self
-        with self._fitting() as draft:
-            draft._learn_labels(draft._fit_supervised(X, y), classes, complete=False)
-        return self

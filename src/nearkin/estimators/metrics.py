@@ -48,7 +48,9 @@ def check_algorithm(algorithm: str, metric: Any, params: dict[str, Any]) -> None
                 'To resolve this problem either set p >= 1 or algorithm="brute".'
             )
         warnings.warn(
-            "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics.", stacklevel=4
+            "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. "
+            "Continuing the execution with `algorithm='brute'`.",
+            stacklevel=4,
         )
     unlisted = is_tree and isinstance(metric, str) and metric not in VALID_METRICS[algorithm]
     if unlisted or (algorithm == "kd_tree" and (callable(metric) or params.get("w") is not None)):

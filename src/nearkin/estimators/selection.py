@@ -13,21 +13,21 @@ from sklearn.utils import Tags, check_random_state
 from nearkin.distributed import in_step, is_dask
 from nearkin.estimators import scoring, state, validation
 from nearkin.estimators.base import COUNT, VOTING
-from nearkin.estimators.classifier import VotingEstimator
-from nearkin.estimators.private import StrOptions, validate_parameter_constraints
+from nearkin.estimators.classifier import CountVoting
 from nearkin.predict import scores
 from nearkin.predict.model import Model
 from nearkin.predict.rule import DEFAULT_TEMPERATURE, ClassWeight, Rule, Weighting
+from nearkin.sklearn_private import StrOptions, validate_parameter_constraints
 
 SAMPLE_ROWS = 20_000  # enough to hold the standard error of an accuracy under 0.4 points
 _ONE_CANDIDATE: dict[str, list[Any]] = {
-    "metric": VotingEstimator._parameter_constraints["metric"],
+    "metric": CountVoting._parameter_constraints["metric"],
     "n_neighbors": [COUNT],
     "weights": VOTING["weights"],
 }
 
 
-class KNeighborsClassifierCV(VotingEstimator):
+class KNeighborsClassifierCV(CountVoting):
     """A `KNeighborsClassifier` that chooses its own settings, with one search for each metric.
 
     Every combination of `metric`, `n_neighbors` and `weights`, each one value or a sequence, gets
@@ -49,7 +49,7 @@ class KNeighborsClassifierCV(VotingEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **VotingEstimator._parameter_constraints,
+        **CountVoting._parameter_constraints,
         **{name: [*allowed, "array-like"] for name, allowed in _ONE_CANDIDATE.items()},
         "n_neighbors": [COUNT, "array-like", None],
         "scoring": [StrOptions(set(get_scorer_names())), callable, None],
@@ -75,7 +75,9 @@ class KNeighborsClassifierCV(VotingEstimator):
         sample_rows: int | None = SAMPLE_ROWS,
         random_state: Any = 0,
     ) -> None:
-        super().__init__(n_neighbors, algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        super().__init__(
+            algorithm, leaf_size, metric, p, metric_params, n_jobs, n_neighbors=n_neighbors
+        )
         self.weights = weights
         self.ties = ties
         self.class_weight = class_weight
@@ -86,7 +88,7 @@ class KNeighborsClassifierCV(VotingEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
         # scikit-learn's check of extreme class weights assumes a large k, which need not be chosen.
         tags.classifier_tags.poor_score = True
         return tags

@@ -68,6 +68,27 @@ def _checked(earlier: list[Labels], columns: list[NDArray[Any]], name: str) -> l
     return columns
 
 
+def with_outlier(labels: Labels, outlier: Any) -> tuple[NDArray[Any], int]:
+    """The labels' names, followed by `outlier` if it is new, and its place among them."""
+    names, extra = labels.names, np.asarray(outlier)
+    if extra.ndim:
+        raise TypeError(
+            f"The outlier_label of classes {names} is supposed to be a scalar, got {outlier}: "
+            "give one label for each output"
+        )
+    is_alike = names.dtype == object or _family(extra) == _family(names)
+    if is_alike and len(known := np.flatnonzero(names == extra)):
+        return names, int(known[0])
+    if is_alike:
+        both = np.append(names, extra)
+        if {both.dtype.kind, names.dtype.kind} in ({names.dtype.kind}, {"i", "u"}):
+            return both, len(names)
+    raise TypeError(
+        f"The dtype of outlier_label {outlier} is inconsistent with classes {names} in y: "
+        "give a label of their type"
+    )
+
+
 def _columns(y: NDArray[Any]) -> list[NDArray[Any]]:
     if y.shape[1:] == (1,):
         warnings.warn(

@@ -19,7 +19,7 @@ _ATTRIBUTE = re.compile(
 
 def read_arff(source: Source) -> Table:
     """Cells stay text, as in a delimited file, so that no long number is rounded."""
-    from sklearn.externals import _arff
+    from nearkin.sklearn_private import arff
 
     name = source.name
     rows: list[int] = []
@@ -46,8 +46,8 @@ def read_arff(source: Source) -> Table:
 
     with decoding.text_of(source) as stream:
         try:
-            found = _arff.load(lines(decoding.lines_of(stream, name)))
-        except _arff.ArffException as error:
+            found = arff.load(lines(decoding.lines_of(stream, name)))
+        except arff.ArffException as error:
             error.line = number
             raise FileError(f"{name}, line {number}: {reason(error)} Correct that line") from error
     frame = pl.DataFrame(

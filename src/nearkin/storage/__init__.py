@@ -26,6 +26,9 @@ KINDS = (
     "LearnedNeighborsClassifier",
     "LearnedNeighborsRegressor",
     "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
     "TableClassifier",
     "TableRegressor",
 )

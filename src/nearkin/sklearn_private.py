@@ -1,8 +1,10 @@
 """All that is taken from scikit-learn's private modules.
 
-They let its functions recognise our estimators as neighbours estimators, and word errors alike.
+They recognise neighbours estimators, word errors as it does, and parse ARFF: SciPy's parser takes
+neither text nor sparse rows, and liac-arff, which scikit-learn bundles, has no wheel of its own.
 """
 
+from sklearn.externals import _arff as arff
 from sklearn.neighbors._base import KNeighborsMixin, RadiusNeighborsMixin
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 
@@ -11,5 +13,6 @@ __all__ = [
     "KNeighborsMixin",
     "RadiusNeighborsMixin",
     "StrOptions",
+    "arff",
     "validate_parameter_constraints",
 ]
