@@ -28,7 +28,7 @@ def section(page, name):
 
 
 def words(markup):
-    return " ".join(html.unescape(re.sub(r"</?(b|bdi|code)>|(<[^>]*>)", _gap, markup)).split())
+    return " ".join(html.unescape(re.sub(r"</?(b|bdi|code|q)>|(<[^>]*>)", _gap, markup)).split())
 
 
 def _gap(tag):
@@ -152,10 +152,11 @@ def test_500_classes_fold_away_and_the_worst_come_first(report):
 
 def test_a_rare_class_is_seen_on_the_map(report):
     page = report(TableClassifier("y", k=5).fit(blobs([20_000, 12])))
-    assert section(page, "map").count('<circle class="c1"') == 12
+    drawn = re.findall(r'<circle class="(\w+)"', section(page, "map"))
+    assert drawn[-13:] == ["c0"] + ["c1"] * 12
     assert "extra rows of small classes" in page
     assert "not clearly better" in section(page, "summary")
-    assert "no row is found of c1" in words(section(page, "min-share"))
+    assert "c1 is never found" in words(section(page, "min-share"))
 
 
 def test_a_quantity(nearkin):
@@ -167,7 +168,7 @@ def test_a_quantity(nearkin):
     outside = section(page, "errors").count('<circle class="c1"')
     assert outside == round(342 * (1 - scores["interval_coverage"]))
     bands = [line.split() for line in lines(section(page, "calibration"))[1:]]
-    rows, errors = (np.array([float(band[at]) for band in bands]) for at in (3, 6))
+    rows, errors = (np.array([float(band[at]) for band in bands]) for at in (8, 6))
     assert rows.sum() == 342
     assert rows @ errors / 342 == pytest.approx(scores["mean_absolute_error"], rel=1e-3)
     assert len(set(re.findall(r'<circle class="(s\d)"', section(page, "map")))) == 5
@@ -180,6 +181,7 @@ def test_a_quantity(nearkin):
         (TableClassifier, [True, False, True, False]),
         (TableRegressor, [1.5, 2, 7, 9]),
         (TableRegressor, [0, 0, 0, 1e-9]),
+        (TableRegressor, [0, 0, 0, 0]),
         (TableRegressor, [-3e15, 1e15, 2e15, 8e15]),
     ],
 )

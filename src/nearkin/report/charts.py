@@ -60,7 +60,7 @@ class Chart(NamedTuple):
 
 def _speller(step: float) -> Callable[[float], str]:
     unit, suffix = (1e6, "M") if 2e5 <= step < 1e9 else (1e3, "k") if 1e3 <= step < 1e9 else (1, "")
-    return lambda value: f"{value / unit:.9g}{suffix}" if value else "0"
+    return lambda value: f"{value / unit:.12g}{suffix}" if value else "0"
 
 
 def number(value: float) -> str:
@@ -77,7 +77,7 @@ def usual_range(values: NDArray[Any]) -> tuple[float, float]:
 
 
 def sample(count: int) -> NDArray[np.int64]:
-    """Places of the rows to draw, shuffled so that no class lies on top of another."""
+    """Places of the rows to draw, shuffled so that their order hides none more than others."""
     return np.random.default_rng(0).choice(count, min(count, MOST_DOTS), replace=False)
 
 

@@ -17,6 +17,7 @@ from nearkin.report.charts import Axis, Chart
 
 _COLOURS, _SHADES = 10, 5  # as in report.css
 _FEWEST_DOTS = 40  # of a class that has a colour, so that a rare one can be seen
+_SMALL = 5  # times fewer rows than the largest class
 _DIRECTIONS, _ITERATIONS = 8, 12
 _ASPECTS, _MARGIN = (1.5, 2.5), 1.04
 
@@ -44,7 +45,9 @@ def row_map(predictor: Predictor) -> RowMap:
             if (lacking := _FEWEST_DOTS - np.count_nonzero(values[rows] == each)) > 0:
                 others = np.setdiff1d(np.flatnonzero(values == each), rows, assume_unique=True)
                 rows = np.append(rows, others[:lacking])
-        rows = rows[np.argsort(np.isin(values[rows], coloured), kind="stable")]  # grey lies beneath
+        # Grey lies beneath the colours, and a small class on top of a large one.
+        is_small = model.targets.counts[values[rows]] < model.targets.counts.max() / _SMALL
+        rows = rows[np.lexsort((is_small, np.isin(values[rows], coloured)))]
         style_of = {each: style for each, (style, _) in zip(coloured, legend, strict=True)}
         styles = [style_of.get(each, "other") for each in values[rows].tolist()]
     places, shown = project(model.points_of(rows), model.index.metric)
