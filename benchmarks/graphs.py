@@ -40,9 +40,8 @@ def graph_of(data):
 
 
 def winners(data, rows):
-    from nearkin.predict.vote import vote
-
-    return vote(data.train_labels[rows], None, "nearest").winner.tolist()
+    """Of equally common labels, `mode` gives the first, which is the nearest."""
+    return list(map(statistics.mode, data.train_labels[rows].tolist()))
 
 
 def all_nodes_bare(count):
@@ -77,6 +76,26 @@ def one_node(count, through_graph):
     if through_graph:
         return statistics.median(seconds), [int(each.label) for each in found]
     return statistics.median(seconds), winners(data, np.concatenate([each.rows for each in found]))
+
+
+def inserts(count):
+    from nearkin import Graph
+
+    sizes = np.random.default_rng(0).integers(100, size=(count, 4)).tolist()
+    create = "create().node_schema('item').node_property(@item, 'type')" + "".join(
+        f".node_property(@item, '{name}', int32)" for name in PROPERTIES[:4]
+    )
+    script = "".join(
+        f"insert().into(@item).nodes({{_id: 'item{row}', d0: {a}, d1: {b}, d2: {c}, d3: {d}, "
+        "type: 'Gold'});\n"
+        for row, (a, b, c, d) in enumerate(sizes)
+    )
+    graph = Graph()
+    graph.query(create)
+    seconds, _ = timed(graph.query, script)
+    if graph.nodes().select(PROPERTIES[:4]).to_numpy().tolist() != sizes:
+        raise SystemExit("the graph does not hold what was inserted")
+    return seconds
 
 
 def side_by_side(bare, ours):
@@ -121,6 +140,12 @@ def main():
     print(
         f"graph.knn on {count:,} nodes x {WIDTH}: {ours * 1e3:.3f} ms, search {bare * 1e3:.3f} ms, "
         f"adds {(ours - bare) * 1e3:.3f} ms (target: under 1 ms)"
+    )
+    count //= 20
+    few, many = apart(inserts, count // 4), apart(inserts, count)
+    print(
+        f"{count:,} insert statements: {many:.2f} s (target: under 15 s), "
+        f"{many / few:.1f}x the time of {count // 4:,} (target: about 4x)"
     )
     if options.cora:
         cora(options.cora)

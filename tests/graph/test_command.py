@@ -29,6 +29,13 @@ def test_tables(uql, examples):
     assert "1 skipped" in err
 
 
+def test_gql(uql, examples):
+    status, out, _ = uql((examples / "classify-image.gql").read_text(), "--json")
+    results = json.loads(out)
+    assert (status, results["vote"]) == (0, [{"attribute_value": "Gold", "count": 2}])
+    assert [row["_ids"][-1] for row in results["neighbors"]] == list("2634")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_json(uql, encoding):
     text = (

@@ -91,6 +91,22 @@ def test_apoc(types):
     assert graph.edges().rows() == [("0", "2")]
 
 
+def test_decimals_and_vectors_are_numbers():
+    graph = read(
+        {
+            "a.csv": '_id,a:decimal,"b:decimal(5,3)",c:DECIMAL(30),'
+            '"v:vector{coordinateType:float,dimensions:3}",'
+            "\"w:vector{dimensions: 2, coordinateType: 'byte'}\",y\n"
+            "p,1.5,12.345,10000000000000000000001,0.5;0.25;1,1;-2,\n"
+            "q,2,0.125,1,1;2;3,3;4,u\n"
+            "r,,,,,,v\n"
+        }
+    )
+    assert list(graph.schemas["a"].values())[:5] == [*["double"] * 3, "float[]", "int32[]"]
+    assert graph.nodes().row(0)[3:] == (1.5, 12.345, 1e22, [0.5, 0.25, 1], [1, -2], None)
+    assert graph.knn("p", ["a", "b", "v", "w"], "y", 1).label == "u"
+
+
 def test_plain_tables():
     Path("links.tsv").write_text("Source\tTarget\nb\ta\n")
     Path("towns.csv.gz").write_bytes(gzip.compress(b"Name;x;zip\r\n a ;1,5;01234\r\nb;?;99999\r\n"))
@@ -123,6 +139,10 @@ def test_files_of_one_schema_are_joined():
         ("_id,x\na,1\nb,2\nc,3\nd,4o4o\n", "row 5, column 'x'.*':string'"),
         ("_id,_uuid\na,1\nb,-1\n", "row 3, column '_uuid'"),
         ("_id,v:float[]\na,1;2\nb,1;x\n", r"row 3, column 'v:float\[\]'"),
+        ('_id,"v:vector{coordinateType:int,dimensions:2}"\na,1;2\nb,1\n', "row 3.* 2 dimensions"),
+        ("_id,v:vector{coordinateType:text}\na,1;2\n", "a.csv: .* coordinateType of byte"),
+        ("_id,x:decimal(5,3),y\na,1.5,u\nb,2.5,v\n", "put the whole name in quotes"),
+        ("_id,v:vector{coordinateType:int,dimensions:2}\na,1;2\n", "put the whole name in quotes"),
         ("_id,x,x:int32\na,1,2\n", "give the same thing"),
         (
             "_id,_labels,_start,_end\nann,:A,,\n,,ann,anne\n",
@@ -187,11 +207,11 @@ def test_pandas():
     )
     graph = Graph.from_frame(frame, edges=pd.DataFrame({"src": ["a"], "dst": ["b"]}), schema="s")
     frame.loc["a", "x"] = 9
-    assert graph.nodes().rows() == [
+    assert pl.from_pandas(graph.nodes()).rows() == [
         ("a", 1, "s", 1, "01", "u", [1, 0]),
         ("b", 2, "s", None, "2", None, [0, 1]),
     ]
-    assert graph.edges().rows() == [("a", "b")]
+    assert graph.edges().to_numpy().tolist() == [["a", "b"]]
 
 
 def test_unsupported_column():
@@ -232,6 +252,7 @@ def test_write_saves_the_edges(extension, links, apart):
         ("_id,_labels,_start,_end,_type\na,:A,,,\n,,a,a,KNOWS\n", "its edges' types"),
         (":ID,x:int,:IGNORE\na,1,note\n", "its column ':IGNORE'"),
         ("Nodes\n_id,x,y\na,1,2\n", "the text above its table"),
+        ("_id,x:decimal\na,0.12345678901234567891\n", "the last digits of 'x:decimal'"),
         ("_id,x\na,3 kg\nb,4 kg\n", "how the cells of 'x' are written"),
     ],
 )

@@ -1,112 +1,176 @@
-"""Whatever the text, a query gives a result or a `UQLError`, and an error changes nothing."""
+"""Whatever the text, a query gives a result or a `UQLError`, and an error changes nothing.
+
+Queries are drawn from a grammar that knows types, so that most of them run to their end.
+"""
 
 import copy
-import warnings
+import random
+import re
 
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nearkin.graph.uql import UQLError
+from nearkin.graph.uql import UQLError, values
 
-fuzz = settings(
-    derandomize=True, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck)
-)
-ATOMS = (
-    "0 1 2 -1 0.5 1e308 18446744073709551615 'image1' '' 'd1' null true [] [1,2] ['a'] [null] n m "
-    "a b x n.d1 n.type n._uuid m._id m.v n{*} a.count a.attribute_value b.node b.similarity d2 "
-    "type _uuid @image @user.age {}"
-)
-OPERATORS = "+ - * / % == != < >= <> <=> in nin contains && ||"
-FUNCTIONS = "count sum avg min max collect abs round sqrt length toString lower coalesce table"
-SHAPES = ["!(#)", "-(#)", "(# is null)", "[#, #]", "(#)[#]", "(#).d1", "table(#, #)", "round(#, #)"]
-SHAPES += ["case # when # then # end", "case when # then # else # end", "count(distinct #)"]
-SHAPES += [f"(# {operator} #)" for operator in OPERATORS.split()]
-SHAPES += [f"{function}(#)" for function in FUNCTIONS.split()]
-KNN = "algo(knn).params({node_id: %s, node_schema_property: %s, top_k: %s, "
-KNN += "target_schema_property: %s})"
-D = "['d1', 'd2']"
+
+def knn(node, k="<k>", properties="['d1', 'd2']", label="'type'"):
+    return (
+        f"{{node_id: {node}, node_schema_property: {properties}, top_k: {k}, "
+        f"target_schema_property: {label}}}"
+    )
+
+
+def words(text):
+    return text.split()
+
+
 START = (
-    "find().nodes({@image}) as n find().nodes([7, 8, 1]) as m with 2 as x "
-    + KNN % ("n", D, 2, "'type'")
-    + " as a, b "
+    "find().nodes({@image}) as n find().nodes([7, 9, 8]) as m with 2 as x "
+    f"algo(knn).params({knn('n', 2)}) as a, b CALL algo.knn.run('g', {knn(2, 3)}) YIELD r "
 )
+ATOMS = {
+    "number": words("0 1 -1 0.5 1e308 null x n.d1 m.age m.v[0] a.count b.similarity r._uuids"),
+    "text": words("'image1' '' 'Gold' null n.type m._id m.d1 n.@ a.attribute_value"),
+    "truth": words("true false null"),
+    "list": words("[] [1,2] [null] m.v"),
+    "record": words("n m n{*} m{v} a b r"),
+    "k": words("1 2 9 x n._uuid"),
+    "node": words("1 'image2' n n._id b.node r._uuids"),
+    "property": words("d2 d3 _uuid age @image.d1 @user.age"),
+    "odd": words("18446744073709551615 ['a'] 'd1' d2 type @image {} nothing"),
+}
+SHAPES = {
+    "number": [
+        *(f"(<number> {symbol} <number>)" for symbol in "+-*/%"),
+        *(f"{name}(<number>)" for name in words("- abs round sqrt floor")),
+        *(f"{name}(<number!>)" for name in words("sum avg min max")),
+        *words("count(<any!>) round(<number>,1) length(<text>) size(m.v) <list>[0]"),
+        "count(distinct <any!>)",
+        "coalesce(<number>, <number>)",
+        "case when <truth> then <number> else <number> end",
+    ],
+    "text": [
+        *words("(<text>+'s') lower(<text>) toString(<number>) max(<text!>)"),
+        "case <number> when <number> then <text> end",
+    ],
+    "truth": [
+        *(f"(<number> {symbol} <number>)" for symbol in words("== != < >=")),
+        *(f"(<number> {symbol} [<number>, <number>])" for symbol in words("<> <=>")),
+        *(f"(<number> {symbol} <list>)" for symbol in words("in nin")),
+        *(f"(<text> {symbol} <text>)" for symbol in words("== < contains")),
+        *words("(<truth>&&<truth>) (<truth>||<truth>) !<truth> (n==m)"),
+        "(<list> contains <number>)",
+        "(<any> is null)",
+    ],
+    "list": ["[<number>, <number>]", "collect(<number!>)"],
+    "record": ["table(<any>, <any>)"],
+}
 CLAUSES = [
-    "where #",
-    "with # as x",
-    "with distinct #, # as m",
-    "group by #",
-    "group by n.type",
-    "order by # desc, #",
+    "where <truth>",
+    "with <number> as x",
+    "with distinct <any> as y, <text> as z",
+    "group by <any>",
+    "order by <number> desc, <text>",
     "limit 0",
     "skip 1",
-    "find().nodes({#}) as m",
-    "find().nodes({_uuid == #}) as m",
-    "find().nodes(#).limit(2) as n",
-    "insert().into(@user).nodes({age: #, v: #}) as m",
-    "call { with n, m, a, b, x where # return # as x }",
-    "call { with n, m, a, b, x find().nodes({#}) as m group by # return count(m) as x }",
-    KNN % ("#", D, 2, "'type'") + " as a, b",
-    KNN % ("n", D, "#", "'type'") + ".write({file: {filename: 'f'}, db: {property: 'p'}})",
-    KNN % (1, "#", 2, "#") + " as a",
+    "find().nodes({@user && <property> > <number!>}) as m",
+    "find().nodes({<property> == <number!>}) as y",
+    "find().nodes(<node>).limit(2) as n",
+    "insert().into(@user).nodes({age: count(<any!>), v: [1, 0.5]}) as m",
+    "call { with n, m, a, b, r, x where <truth> return <number> as x }",
+    "call { with n, m, a, b, r, x find().nodes({<property> > <number!>}) as y "
+    "group by y.type return count(y) as x }",
+    f"algo(knn).params({knn('<node>')}) as a, b",
+    f"algo(knn).params({knn('<node>')}).write({{file: {{filename: 'f'}}, db: {{property: 'p'}}}})",
+    f"CALL algo.knn.stats('g', {knn('<node>')}) YIELD a",
+    f"CALL algo.knn.write('g', {knn('<node>')}, {{stats: {{}}, file: {{filename: 'f'}}}})",
 ]
-ENDINGS = ["return #", "return distinct #, # order by # limit 2"]
+ODD_CLAUSES = [f"algo(knn).params({knn(1, 2, '<any>', '<any>')}) as a"]
+ENDINGS = [
+    "return <any>",
+    "return distinct <any> as y, <any> order by y limit 2",
+    f"exec{{ algo(knn).params({knn('<node>')}).stream() as r return <any>, r }} on g",
+]
 
 
-@st.composite
-def filled(draw, shapes, depth=2):
-    first, *rest = draw(st.sampled_from(shapes)).split("#")
-    atom = st.sampled_from(ATOMS.split())
-    inner = atom | filled(SHAPES, depth - 1) if depth else atom
-    return first + "".join(draw(inner) + text for text in rest)
+def filled(shape, rng, mistakes, depth=2):
+    """`<kind>` becomes an expression of that kind, but for `mistakes`; `<kind!>` a plain one."""
+
+    def expression(slot):
+        kind = rng.choice(list(SHAPES)) if slot[1] == "any" else slot[1]
+        kind = rng.choice(list(ATOMS)) if rng.random() < mistakes else kind
+        if depth and kind in SHAPES and not slot[2] and rng.random() < 0.7:
+            return filled(rng.choice(SHAPES[kind]), rng, mistakes, depth - 1)
+        return rng.choice(ATOMS[kind])
+
+    return re.sub(r"<([a-z]+)(!?)>", expression, shape)
 
 
-scripts = st.builds(
-    lambda clauses, ending: START + " ".join([*clauses, ending]),
-    st.lists(filled(CLAUSES), max_size=2),
-    filled(ENDINGS),
-)
+def script(rng, mistakes=0.0):
+    clauses = rng.choices(CLAUSES + ODD_CLAUSES * (mistakes > 0), k=rng.randrange(3))
+    return START + filled(" ".join([*clauses, rng.choice(ENDINGS)]), rng, mistakes)
 
 
 @pytest.fixture
-def check(mixed):
+def runs(mixed):
     mixed.query(
         "create().node_property(@*, 'v', 'float[]') insert().into(@user).nodes({v: [1, 2]})"
     )
 
     def run(text):
-        graph, failure = copy.copy(mixed), None
+        graph = copy.copy(mixed)
         before = graph._nodes
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            try:
-                assert all(isinstance(each, pl.DataFrame) for each in graph.query(text).values())
-            except UQLError as error:
-                failure = error
-        if failure:
-            assert graph._nodes is before
-            assert 1 <= failure.line <= text.count("\n") + 1
-            assert not isinstance(failure.__cause__, pl.exceptions.PolarsError)
+        try:
+            results = graph.query(text)
+        except UQLError as error:
+            line = error.line
+        except BaseException as fault:
+            fault.add_note(text)
+            raise
+        else:
+            assert all(isinstance(each, pl.DataFrame) for each in results.values())
+            return True
+        assert graph._nodes is before
+        assert 1 <= line <= text.count("\n") + 1
+        return False
 
     return run
 
 
-@fuzz
-@given(text=scripts)
-def test_well_formed_queries(check, text):
-    check(text)
+@pytest.mark.parametrize(("mistakes", "least", "most"), [(0, 180, 200), (0.2, 80, 170)])
+def test_generated_queries(runs, mistakes, least, most):
+    rng = random.Random(0)
+    assert least <= sum(runs(script(rng, mistakes)) for _ in range(200)) <= most
 
 
-@fuzz
-@given(text=scripts, start=st.integers(0, 400), length=st.integers(0, 9), noise=st.text(max_size=3))
-def test_damaged_queries(check, text, start, length, noise):
-    check(text[:start] + noise + text[start + length :])
+def test_damaged_queries(runs):
+    rng, outcomes = random.Random(0), set()
+    for _ in range(200):
+        text = script(rng)
+        start, noise = rng.randrange(len(text)), rng.choice([*"(){}[]'`.,;@1x é\n", ""])
+        outcomes.add(runs(text[:start] + noise + text[start + rng.randrange(4) :]))
+    assert outcomes == {True, False}
 
 
-@fuzz
+@settings(
+    derandomize=True, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck)
+)
 @given(
     text=st.text(st.characters(codec=None) | st.sampled_from("(){}[]'\"`/*@.;\n\\"), max_size=20)
 )
-def test_any_text(check, text):
-    check(text)
-    check("return " + text)
+def test_any_text(runs, text):
+    runs(text)
+    runs("return " + text)
+
+
+@pytest.mark.parametrize("fault", [ValueError, TypeError, pl.exceptions.ComputeError])
+def test_our_own_faults_are_not_blamed_on_the_query(images, monkeypatch, fault):
+    def broken(*_):
+        raise fault("a bug")
+
+    monkeypatch.setattr(values, "calculate", broken)
+    with pytest.raises(fault) as caught:
+        images.query("return 1 + 1")
+    assert type(caught.value) is fault

@@ -1,4 +1,4 @@
-"""`nearkin uql`: run a UQL script over node files."""
+"""`nearkin uql`: run a UQL or GQL script over node files."""
 
 import json
 import sys
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def command(
     script: Annotated[
-        str, typer.Argument(metavar="SCRIPT", help="A file of UQL, or - for standard input.")
+        str, typer.Argument(metavar="SCRIPT", help="A file of UQL or GQL, or - for standard input.")
     ],
     nodes: Annotated[
         list[str] | None,

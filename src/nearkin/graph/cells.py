@@ -8,6 +8,7 @@ from nearkin import files
 from nearkin.columns.kinds import ColumnType, other_readings, type_column
 from nearkin.columns.times import CLOCK
 from nearkin.graph import columns
+from nearkin.graph.headers import Field
 
 _TEXT, _NUMBER, _BOOLEAN = map(ColumnType, ("text", "number", "boolean"))
 _SAMPLE = 100
@@ -34,6 +35,16 @@ def delimited_text(values: pl.Series) -> pl.Series:
     return values.str.replace('^((?:"")*)$', '$1""').str.replace(r"^('+\s*[-+=@])", "'$1")
 
 
+def of_field(table: files.Table, field: Field, *, exact: bool) -> pl.Series:
+    if field.dtype is None:
+        return inferred(table, field.column, exact=exact)
+    values = declared(table, field.column, field.dtype, exact=exact)
+    if field.length is not None and (bad := values.list.len() != field.length).any():
+        remedy = f"does not have the {field.length:,} dimensions of its header: correct it"
+        table.refuse(field.column, bad.fill_null(False), remedy)
+    return values
+
+
 def declared(table: files.Table, column: str, dtype: pl.DataType, *, exact: bool) -> pl.Series:
     if dtype == pl.String:
         return text(table, column, exact=exact)
@@ -51,6 +62,8 @@ def declared(table: files.Table, column: str, dtype: pl.DataType, *, exact: bool
             cells = plain
         else:
             cells = type_column(table, column, _NUMBER)[1]
+    if dtype.is_float() and cells.dtype == pl.Int128:
+        cells = cells.cast(pl.Float64)
     values = columns.as_property(cells, column)
     return columns.convert(values, dtype, lambda row: table.where(row, column))
 

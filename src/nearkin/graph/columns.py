@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin import files
+from nearkin.graph.errors import GraphError, GraphTypeError
 
 Numbers: TypeAlias = NDArray[np.integer]
 Place: TypeAlias = Callable[[int], str]  # says where the value in a given row came from
@@ -32,7 +33,7 @@ TYPES: dict[str, pl.DataType] = {
 def named_type(name: str) -> pl.DataType:
     scalar = name.lower().removesuffix("[]")
     if scalar not in TYPES:
-        raise ValueError(f"unknown type {name!r}: {files.suggest(scalar, list(TYPES))}")
+        raise GraphError(f"unknown type {name!r}: {files.suggest(scalar, list(TYPES))}")
     return pl.List(TYPES[scalar]) if name.endswith("[]") else TYPES[scalar]
 
 
@@ -74,7 +75,7 @@ def assemble(count: int, parts: list[tuple[Numbers, pl.Series]]) -> pl.Series:
     if dtype is None:
         kinds = sorted({type_name(values.dtype) for _, values in parts})
         if any(values.dtype.is_nested() for _, values in parts):
-            raise ValueError(f"one column cannot mix {' and '.join(kinds)}: take one schema")
+            raise GraphError(f"one column cannot mix {' and '.join(kinds)}: take one schema")
         dtype = pl.String()
     source = np.full(count, -1)
     rows = np.concatenate([rows for rows, _ in parts])
@@ -106,7 +107,7 @@ def narrow(values: pl.Series) -> pl.Series:
             return values.cast(pl.List(dtype) if values.dtype.is_nested() else dtype)
         except pl.exceptions.InvalidOperationError:
             continue
-    raise ValueError("whole numbers must fit int64 or uint64: write them with a decimal point")
+    raise GraphError("whole numbers must fit int64 or uint64: write them with a decimal point")
 
 
 def _stored_type(dtype: pl.DataType, name: str) -> pl.DataType:
@@ -117,7 +118,7 @@ def _stored_type(dtype: pl.DataType, name: str) -> pl.DataType:
     if dtype.is_numeric():
         return pl.Float64()
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
-        raise TypeError(
+        raise GraphTypeError(
             f"property {name!r} holds {dtype}: give numbers, text, booleans or lists of them"
         )
     return pl.String()
@@ -140,8 +141,13 @@ def lengths(lists: pl.Series) -> NDArray[np.int64]:
     return lists.list.len().fill_null(0).to_numpy().astype(np.int64)
 
 
-def convert(values: pl.Series, dtype: pl.DataType, place: Place) -> pl.Series:
-    """The same values in another type, or an error for the first that the type cannot hold."""
+def convert(
+    values: pl.Series, dtype: pl.DataType, place: Place, row_of: Callable[[int], int] = int
+) -> pl.Series:
+    """The same values in another type, or an error for the first that the type cannot hold.
+
+    `row_of` gives the row that a value is from, where the values are the elements of lists.
+    """
     if values.dtype == dtype:
         return values
     if values.null_count() == len(values):
@@ -150,7 +156,8 @@ def convert(values: pl.Series, dtype: pl.DataType, place: Place) -> pl.Series:
         convert(
             elements(values),
             element_type(dtype),
-            lambda item: place(int(np.searchsorted(lengths(values).cumsum(), item, "right"))),
+            place,
+            lambda item: int(np.searchsorted(lengths(values).cumsum(), item, "right")),
         )
         return values.cast(dtype)
     if values.dtype.is_numeric() and dtype.is_numeric():
@@ -163,12 +170,13 @@ def convert(values: pl.Series, dtype: pl.DataType, place: Place) -> pl.Series:
             return result
     else:
         lost = values.is_not_null()
-    row = lost.arg_true()[0]
-    raise misfit(place(row), values.slice(row, 1).to_list()[0], dtype)
+    first = lost.arg_true()[0]
+    row = row_of(first)
+    raise GraphError(misfit(place(row), values.slice(first, 1).to_list()[0], dtype), row)
 
 
-def misfit(place: str, value: Any, dtype: pl.DataType) -> ValueError:
-    return ValueError(
+def misfit(place: str, value: Any, dtype: pl.DataType) -> str:
+    return (
         f"{place}: {value!r:.60} does not fit the type {type_name(dtype)}, "
         "so change the value or the type"
     )

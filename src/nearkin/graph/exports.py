@@ -208,16 +208,13 @@ def _blanks(source: _Source, properties: dict[str, pl.Series]) -> dict[str, list
 def _properties(source: _Source, schema: str, *, shared: bool) -> dict[str, pl.Series]:
     """Where schemas share a table, a column that is empty for one is not among its properties."""
     properties = {}
-    for column, _, name, dtype, _, owner in source.fields:
-        if not name or owner not in (None, schema):
+    for field in source.fields:
+        if not field.name or field.owner not in (None, schema):
             continue
-        if dtype is None:
-            values = cells.inferred(source.table, column, exact=source.exact)
-        else:
-            values = cells.declared(source.table, column, dtype, exact=source.exact)
-        if owner is not None or not shared or values.count():
+        values = cells.of_field(source.table, field, exact=source.exact)
+        if field.owner is not None or not shared or values.count():
             own = values.gather(np.arange(len(values))) if source.borrowed else values
-            properties[name] = own.rechunk()
+            properties[field.name] = own.rechunk()
     return properties
 
 

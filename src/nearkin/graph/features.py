@@ -8,18 +8,19 @@ from numpy.typing import NDArray
 
 from nearkin.graph import columns
 from nearkin.graph.columns import Numbers
+from nearkin.graph.errors import GraphError
 from nearkin.graph.nodes import Nodes, Schema
 from nearkin.search.inputs import MAX_MAGNITUDE
 
 _BLOCK_VALUES = 1 << 16  # columns become rows a block at a time, which stays in cache
 
 
-class Features(NamedTuple):
+class NodeMatrix(NamedTuple):
     matrix: NDArray[Any]  # zero in the rows that have a gap
     gaps: Numbers  # for each row, the first property that lacks a value, or -1
 
 
-def gather(nodes: Nodes, schema: Schema, properties: tuple[str, ...]) -> Features:
+def gather(nodes: Nodes, schema: Schema, properties: tuple[str, ...]) -> NodeMatrix:
     gaps = np.full(len(schema.positions), -1, np.int32)
     blocks = []
     for number, name in enumerate(properties):
@@ -30,7 +31,7 @@ def gather(nodes: Nodes, schema: Schema, properties: tuple[str, ...]) -> Feature
     matrix = blocks[0] if len(blocks) == 1 else _side_by_side(blocks)
     if (gaps >= 0).any():
         matrix = np.where(gaps[:, None] < 0, matrix, matrix.dtype.type(0))
-    return Features(matrix, gaps)
+    return NodeMatrix(matrix, gaps)
 
 
 def _side_by_side(blocks: list[NDArray[Any]]) -> NDArray[Any]:
@@ -52,7 +53,7 @@ def _block(nodes: Nodes, schema: Schema, name: str) -> tuple[NDArray[Any], Any]:
     values = schema.column(name)
     inner = columns.element_type(values.dtype)
     if not inner.is_numeric() and inner != pl.Boolean:
-        raise ValueError(
+        raise GraphError(
             f"property {name!r} of schema {schema.name!r} is {columns.type_name(values.dtype)}: "
             "only numeric properties can be compared"
         )
@@ -62,7 +63,7 @@ def _block(nodes: Nodes, schema: Schema, name: str) -> tuple[NDArray[Any], Any]:
         filled = np.flatnonzero(sizes)
         if (sizes[filled] != width).any():
             short = filled[sizes[filled].argmin()]
-            raise ValueError(
+            raise GraphError(
                 f"property {name!r} has {sizes[short]} numbers on {node(short)} but {width} on "
                 f"{node(sizes.argmax())}: give every node the same number"
             )
@@ -84,7 +85,7 @@ def _block(nodes: Nodes, schema: Schema, name: str) -> tuple[NDArray[Any], Any]:
             remedy = "float64 cannot hold it exactly, so subtract an offset from the property"
         if bad.any():
             row, column = np.argwhere(bad)[0]
-            raise ValueError(f"{node(filled[row])} has {block[row, column]} in {name!r}: {remedy}")
+            raise GraphError(f"{node(filled[row])} has {block[row, column]} in {name!r}: {remedy}")
 
     count = len(schema.positions)
     if holes is None and len(filled) == count:
@@ -106,7 +107,7 @@ def smooth(nodes: Nodes, schema: Schema, matrix: NDArray[Any], hops: int) -> NDA
     from scipy import sparse
 
     if not len(nodes.edges):
-        raise ValueError(f"hops is {hops} but the graph has no edges: read them, or leave hops out")
+        raise GraphError(f"hops is {hops} but the graph has no edges: read them, or leave hops out")
     everyone = np.arange(len(nodes))
     starts, ends = nodes.edges.T
     pairs = np.concatenate([starts, ends, everyone]), np.concatenate([ends, starts, everyone])

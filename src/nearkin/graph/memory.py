@@ -1,5 +1,6 @@
-"""Nodes and edges that are in memory already, as frames that `exports` can load."""
+"""Frames of nodes and edges that are in memory: as `exports` loads them, and back in pandas."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ import polars as pl
 from nearkin.files.cells import from_values
 from nearkin.files.names import match_name
 from nearkin.graph import columns
+from nearkin.graph.columns import Numbers
 
 
 def with_index(frame: Any, id_column: str | None) -> tuple[Any, str | None]:
@@ -40,22 +42,37 @@ def edge_frame(edges: Any) -> Any:
     return columns.frame({"source": sources, "target": targets})
 
 
-def network_frames(network: Any) -> tuple[pl.DataFrame, list[tuple[str, str]]]:
-    if not hasattr(network, "adjacency"):
-        raise TypeError(f"{type(network).__name__} is not a NetworkX graph")
-    attributes = dict(network.nodes(data=True))
-    ids = {key: str(own.get("_id", key)) for key, own in attributes.items()}
-    names = {name: None for own in attributes.values() for name in own if name != "_id"}
-    properties = {
-        str(name): _attribute([own.get(name) for own in attributes.values()]) for name in names
-    }
-    nodes = columns.frame({"_id": pl.Series(list(ids.values()), dtype=pl.String)} | properties)
-    return nodes, [(ids[source], ids[target]) for source, target in network.edges()]
+def pandas_index(frame: Any) -> Any:
+    """The index, if this is a pandas frame."""
+    pandas = sys.modules.get("pandas")  # nobody holds a pandas frame without importing it
+    return frame.index.copy(deep=True) if pandas and isinstance(frame, pandas.DataFrame) else None
 
 
-def _attribute(values: list[Any]) -> pl.Series:
-    given = [value for value in values if value is not None]
-    is_lists = all(isinstance(value, list | tuple) for value in given)
-    if is_lists and {type(item) for value in given for item in value} == {str}:
-        return pl.Series(values, dtype=pl.List(pl.String))
-    return from_values("", values)
+def to_pandas(frame: pl.DataFrame) -> Any:
+    """Whole numbers and truth values stay so beside a null, where NumPy's types would not."""
+    import pandas as pd
+
+    def converted(column: pl.Series) -> Any:
+        if not column.has_nulls() or not (column.dtype.is_integer() or column.dtype == pl.Boolean):
+            return column.to_pandas()
+        filled = pd.array(column.fill_null(strategy="zero").to_numpy(writable=True))
+        return pd.Series(filled).mask(column.is_null().to_numpy())
+
+    return pd.DataFrame({name: converted(each) for name, each in columns.unnamed(frame).items()})
+
+
+def indexed(frame: Any, index: Any, positions: Numbers) -> Any:
+    """A pandas frame of the nodes at `positions`, each under the label of the row that it was.
+
+    A node that was inserted since is under its `_id`.
+    """
+    import pandas as pd
+
+    is_new = positions >= len(index)
+    if is_new.any():
+        places = np.where(is_new, len(index) + np.cumsum(is_new) - 1, positions)
+        labels = index.to_flat_index().append(pd.Index(frame["_id"][is_new])).take(places)
+    else:
+        labels = index.take(positions)
+    # pandas refuses to group or merge by a name that both a column and the index have.
+    return frame.set_axis(labels.set_names([None if n in frame else n for n in labels.names]))

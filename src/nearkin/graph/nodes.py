@@ -20,6 +20,7 @@ from nearkin import files
 from nearkin.files.cells import only
 from nearkin.graph import columns
 from nearkin.graph.columns import Numbers, Place
+from nearkin.graph.errors import GraphError, GraphTypeError
 
 SYSTEM_PROPERTIES = ("_id", "_uuid", "_schema")
 _MOST_REMEMBERED = 4  # each holds a copy of a schema's features
@@ -39,7 +40,7 @@ class Schema(NamedTuple):
     def column(self, name: str) -> pl.Series:
         if name not in self.properties:
             hint = files.suggest(name, list(self.properties)) if self.properties else "it has none"
-            raise ValueError(f"schema {self.name!r} has no property {name!r}: {hint}")
+            raise GraphError(f"schema {self.name!r} has no property {name!r}: {hint}")
         return self.properties[name]
 
 
@@ -76,14 +77,14 @@ class Nodes:
     def schema(self, name: str) -> Schema:
         if name not in self.schemas:
             hint = files.suggest(name, list(self.schemas)) if self.schemas else "the graph is empty"
-            raise ValueError(f"there is no schema {name!r}: {hint}")
+            raise GraphError(f"there is no schema {name!r}: {hint}")
         return self.schemas[name]
 
     def check_property(self, name: str) -> None:
         known = {known: None for schema in self.schemas.values() for known in schema.properties}
         if name not in known and name not in SYSTEM_PROPERTIES:
             hint = files.suggest(name, [*known, "_id", "_uuid"])
-            raise ValueError(f"there is no property {name!r}: {hint}")
+            raise GraphError(f"there is no property {name!r}: {hint}")
 
     @cached_property
     def _homes(self) -> tuple[Numbers, Numbers]:
@@ -145,7 +146,7 @@ class Nodes:
     def find(self, keys: pl.Series) -> Numbers:
         """The position of the node with each `_id` (text) or `_uuid` (integer), or else -1."""
         if keys.dtype not in (pl.String, pl.Null) and not keys.dtype.is_integer():
-            raise TypeError(
+            raise GraphTypeError(
                 f"a node is named by its _uuid or its _id, not by a {columns.type_name(keys.dtype)}"
             )
         if not len(self) or keys.null_count() == len(keys):
@@ -166,7 +167,7 @@ class Nodes:
         positions = self.find(keys)
         if (positions < 0).any():
             row = int(positions.argmin())
-            raise ValueError((f"{place(row)}: " if place else "") + self._unknown(keys[row]))
+            raise GraphError((f"{place(row)}: " if place else "") + self._unknown(keys[row]))
         return positions
 
     def position(self, key: Any) -> int:
@@ -177,13 +178,15 @@ class Nodes:
             if place < len(self) and ids.item(place) == key:
                 return int(order[place])
         elif isinstance(key, bool) or not isinstance(key, numbers.Integral):
-            raise TypeError(f"node is {key!r}: give its _id as text, or its _uuid as an integer")
+            raise GraphTypeError(
+                f"node is {key!r}: give its _id as text, or its _uuid as an integer"
+            )
         elif 0 <= int(key) < 2**64:
             uuids, order = self._sorted_uuids
             place = int(np.searchsorted(uuids, np.uint64(int(key))))
             if place < len(self) and int(uuids[place]) == key:
                 return int(order[place])
-        raise ValueError(self._unknown(key))
+        raise GraphError(self._unknown(key))
 
     def _id_place(self, key: str) -> int:
         return bisect_left(range(len(self)), key, key=self._sorted_ids[0].item)
@@ -206,12 +209,12 @@ class Nodes:
 
     def with_schema(self, name: str) -> "Nodes":
         if name in self.schemas:
-            raise ValueError(f"schema {name!r} already exists")
+            raise GraphError(f"schema {name!r} already exists")
         return replace(self, schemas={**self.schemas, name: Schema(name, np.empty(0, int), {})})
 
     def with_column(self, schema: Schema, name: str, values: pl.Series) -> "Nodes":
         if name in SYSTEM_PROPERTIES or not name:
-            raise ValueError(f"{name!r} cannot be the name of a property: choose another")
+            raise GraphError(f"{name!r} cannot be the name of a property: choose another")
         changed = schema._replace(properties={**schema.properties, name: values})
         return replace(self, schemas={**self.schemas, schema.name: changed})
 
@@ -241,9 +244,10 @@ class Nodes:
         for name, keys in (("_id", all_ids), ("_uuid", pl.Series(all_uuids))):
             if keys.n_unique() < len(keys):
                 again = (~keys.is_first_distinct()).arg_true()[0]
-                raise ValueError(
+                raise GraphError(
                     f"{batch.place(again - len(self))}: another node already has the {name} "
-                    f"{keys[again]!r}, and each must be unique"
+                    f"{keys[again]!r}, and each must be unique",
+                    again - len(self),
                 )
         schemas = dict(self.schemas)
         for new in batch.schemas:
@@ -291,7 +295,7 @@ def _appended(parts: list[pl.Series], subject: str) -> pl.Series:
     dtype = columns.common_type(part.dtype for part in filled or parts)
     if dtype is None and filled:
         first, second = (columns.type_name(part.dtype) for part in parts)
-        raise ValueError(f"{subject} is {first} in one file and {second} in another: use one type")
+        raise GraphError(f"{subject} is {first} in one file and {second} in another: use one type")
     dtype = parts[0].dtype if dtype is None else dtype
     converted = [columns.convert(part, dtype, lambda _: subject) for part in parts]
     return columns.narrow(pl.concat(converted, rechunk=True))

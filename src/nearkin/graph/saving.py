@@ -24,17 +24,23 @@ from nearkin.messages import quote
 _LOSSLESS = re.compile(r"(?i)\.(csv|tsv|jsonl|json|parquet)(\.gz)?$")
 
 
+def _has_long_numbers(decimals: pl.Series) -> bool:
+    """Whether one has more than the 15 significant digits that a double always keeps."""
+    numbers = columns.elements(decimals) if isinstance(decimals.dtype, pl.List) else decimals
+    digits = numbers.cast(pl.String).str.replace_all(".", "", literal=True)
+    return not numbers.dtype.is_float() and digits.str.contains("[1-9][0-9]{14,}[1-9]").any()
+
+
 def _changed_cells(table: files.Table, fields: list[headers.Field]) -> Iterator[str]:
     """The properties whose values do not say all that their cells do, such as `3 kg` or `<LOD`."""
     mixed = table.provenance.retyped if table.provenance else ()
     for field in fields:
         text = table.frame.get_column(field.column).alias("")
+        if field.is_decimal and _has_long_numbers(text):
+            yield f"the last digits of {quote(field.column)}"
         if field.role != "property" or text.dtype != pl.String:
             continue
-        if field.dtype is None:
-            values = cells.inferred(table, field.column, exact=False)
-        else:
-            values = cells.declared(table, field.column, field.dtype, exact=False)
+        values = cells.of_field(table, field, exact=False)
         text = text.str.strip_chars(PADDING).replace("", None)
         kept = text.cast(pl.Float64, strict=False) if values.dtype.is_numeric() else values
         is_retyped = table.dialect is None and values.dtype != pl.String

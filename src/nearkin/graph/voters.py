@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from nearkin.columns import labels as labelling
 from nearkin.graph import columns, features
 from nearkin.graph.columns import Numbers
+from nearkin.graph.errors import GraphError, GraphTypeError
 from nearkin.graph.nodes import Nodes, Schema
 from nearkin.predict import order
 from nearkin.predict.copies import Copies
@@ -64,7 +65,7 @@ class Outcome(NamedTuple):
 def split_name(nodes: Nodes, name: str) -> tuple[str | None, str]:
     """The schema, if one is given, and the property in `d1` or `@image.d1`."""
     if not isinstance(name, str):
-        raise TypeError(f"{name!r} is not the name of a property: give it as text")
+        raise GraphTypeError(f"{name!r} is not the name of a property: give it as text")
     schemas = nodes.schemas.values()
     if not name.startswith("@") or "." not in name or any(name in s.properties for s in schemas):
         return None, name
@@ -80,20 +81,20 @@ def resolve_names(
     owners, names = zip(*(split_name(nodes, name) for name in (*properties, label)), strict=True)
     named = [owner for owner in dict.fromkeys(owners) if owner is not None]
     if len(named) > 1:
-        raise ValueError(
+        raise GraphError(
             f"the properties mix the schemas {named[0]!r} and {named[1]!r}: take them all from one"
         )
     if not properties:
-        raise ValueError("no property is given to compare: name two or more, or one list")
+        raise GraphError("no property is given to compare: name two or more, or one list")
     if len(set(names[:-1])) < len(properties):
         again = next(name for name in names if names[:-1].count(name) > 1)
-        raise ValueError(f"property {again!r} is given twice: name each one once")
+        raise GraphError(f"property {again!r} is given twice: name each one once")
     return (named[0] if named else None), Comparison(names[:-1], names[-1])
 
 
 def check_schema(nodes: Nodes, schema: Schema, row: int, named: str | None) -> None:
     if named not in (None, schema.name):
-        raise ValueError(
+        raise GraphError(
             f"node {nodes.ids[int(schema.positions[row])]!r} has the schema {schema.name!r} but "
             f"the properties are of {named!r}: use the properties of its own schema"
         )
@@ -103,9 +104,9 @@ def labels_of(schema: Schema, label: str) -> pl.Series:
     """Null where a node has none."""
     values, blanks = schema.column(label), schema.blanks.get(label, [])
     if values.dtype.is_nested():
-        raise ValueError(f"property {label!r} is a list: a label must be a number or text")
+        raise GraphError(f"property {label!r} is a list: a label must be a number or text")
     if blanks is None:
-        raise ValueError(
+        raise GraphError(
             f"in {label!r}, NA or N/A may be a label or a blank: empty those cells in the file, "
             "or end the column's name in ':string' to keep them as labels"
         )
@@ -125,7 +126,7 @@ class Voters:
         has_label = labelled(schema, settings.label)
         self.usable = self._gaps < 0
         if settings.metric == COSINE and matrix.shape[1] == 1:
-            raise ValueError(
+            raise GraphError(
                 f"cosine similarity needs two or more numbers a node, and "
                 f"{settings.properties[0]!r} gives one: name more properties"
             )
@@ -188,7 +189,7 @@ class Voters:
 
     def require_usable(self, row: int) -> None:
         if not self.usable[row]:
-            raise ValueError(f"{self.fault(row)}, so it cannot be compared with other nodes")
+            raise GraphError(f"{self.fault(row)}, so it cannot be compared with other nodes")
 
     def faults(self, targets: Numbers) -> list[str]:
         """What a user should know about an election for `targets`, such as whom it passes over."""

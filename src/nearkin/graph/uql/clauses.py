@@ -8,7 +8,7 @@ import polars as pl
 
 from nearkin.graph import columns
 from nearkin.graph.columns import Numbers
-from nearkin.graph.uql import algorithm, changes, finding, syntax, values
+from nearkin.graph.uql import changes, finding, knn_forms, syntax, values
 from nearkin.graph.uql.expressions import Evaluator, title, uses
 from nearkin.graph.uql.scope import Bindings, Key, Scope, new_link, ranks
 from nearkin.graph.uql.syntax import Tree, error
@@ -24,6 +24,9 @@ def run_clauses(scope: Scope, clauses: list[Tree], *, inside_call: bool = False)
     for clause in clauses:
         if inside_call and clause.data in ("create", "insert"):
             raise error(clause, f"{clause.data}() is unsupported inside call {{}}")
+        if clause.data == "exec":  # whatever graph it names is the one that is loaded
+            scope.in_exec = True
+            return run_clauses(scope, clause.children[0].children, inside_call=inside_call)
         with syntax.located(clause):
             if clause.data == "result":
                 return _result(scope, *clause.children, together=inside_call)
@@ -110,7 +113,7 @@ def _call(scope: Scope, body: Tree) -> None:
             raise error(distinct, "a call's imports cannot be distinct: put that before the call")
         imports = items.children
     table = scope.focus(uses(scope, *imports), product=True)
-    inner = Scope(scope.script, len(table))
+    inner = Scope(scope.script, len(table), in_exec=scope.in_exec)
     inner.singles = {
         str(name): each for name, each in _named_columns(scope, table, imports).items()
     }
@@ -163,7 +166,8 @@ _CLAUSES = {
     "insert": _on_children(changes.insert),
     "lte": _on_children(changes.lte),
     "find": _on_children(finding.find),
-    "algo": _on_children(algorithm.algo),
+    "algo": _on_children(knn_forms.algo),
+    "procedure": _on_children(knn_forms.procedure),
     "call": _on_children(_call),
     "with": _on_children(_with),
     "where": _on_children(_where),

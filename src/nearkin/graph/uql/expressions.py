@@ -4,16 +4,18 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import lark
 import numpy as np
 import polars as pl
 
 from nearkin import files
 from nearkin.graph import columns
 from nearkin.graph.columns import Numbers
+from nearkin.graph.errors import GraphError
+from nearkin.graph.nodes import Nodes
 from nearkin.graph.uql import syntax, values
 from nearkin.graph.uql.scope import Bindings, Key, Scope
 from nearkin.graph.uql.syntax import Tree, error, name_of
+from nearkin.graph.uql.trees import Branch
 
 _NOT_LITERAL = object()
 
@@ -31,7 +33,7 @@ def leaves(*trees: Tree) -> Iterator[Tree]:
         if tree.data in ("name", "schema") or is_aggregate(tree):
             yield tree
         else:
-            waiting.extend(child for child in tree.children if isinstance(child, lark.Tree))
+            waiting.extend(child for child in tree.children if isinstance(child, Branch))
 
 
 def uses(scope: Scope, *trees: Tree) -> set[Key]:
@@ -53,10 +55,10 @@ def _is_grouped(scope: Scope, argument: Tree) -> bool:
 
 def title(scope: Scope, item: Tree) -> str:
     """The alias of `expression as alias`, or else the text of the expression."""
-    expression, alias = item.children
-    if alias is not None or expression.data == "name":
-        return name_of(alias or expression.children[0])
-    return scope.script.text[expression.meta.start_pos : expression.meta.end_pos]
+    expression, *alias = item.children
+    if alias or expression.data == "name":
+        return name_of((alias or expression.children)[0])
+    return scope.script.text[expression.start_pos : expression.end_pos]
 
 
 def unused(name: str, taken: Any) -> str:
@@ -104,7 +106,11 @@ class Evaluator:
     """Each method named after a rule of the grammar gives a value a row, or one for all rows."""
 
     def __init__(self, scope: Scope, table: Bindings) -> None:
-        self.scope, self.table, self.nodes = scope, table, scope.script.nodes
+        self.scope, self.table = scope, table
+
+    @property
+    def nodes(self) -> Nodes:
+        return self.scope.script.nodes
 
     def value(self, tree: Tree) -> pl.Series:
         with syntax.located(tree):
@@ -137,15 +143,15 @@ class Evaluator:
             return columns.take(self.scope.singles[name], self.table.runs)
         known = self.scope.aliases()
         hint = files.suggest(name, known) if known else "none is defined here"
-        raise ValueError(f"unknown alias {name!r}: {hint}")
+        raise GraphError(f"unknown alias {name!r}: {hint}")
 
     def _schema(self, *_: str) -> pl.Series:
-        raise ValueError(
+        raise GraphError(
             "@schema belongs in the filter of find(): elsewhere, test alias.@ == '...'"
         )
 
     def _map(self, *_: Tree) -> pl.Series:
-        raise ValueError("{...} is unsupported as a value")
+        raise GraphError("{...} is unsupported as a value")
 
     _filter = _map
 
@@ -207,7 +213,7 @@ class Evaluator:
             tested = self.value(subject)
             conditions = [values.compare("==", tested, self.value(test)) for test in tests]
         outcomes = [self.value(branch.children[1]) for branch in branches]
-        last = columns.nulls(1) if otherwise is None else self.value(otherwise)
+        last = columns.nulls(1) if otherwise is None else self.value(otherwise.children[0])
         return values.choose(conditions, [*outcomes, last])
 
     def _access(self, subject: Tree, *steps: Tree) -> pl.Series:
@@ -231,10 +237,10 @@ class Evaluator:
         if found.dtype == pl.Null:
             return found
         if not isinstance(found.dtype, pl.Struct):
-            raise ValueError(f"a value of type {values.kind(found)} has no property {name!r}")
+            raise GraphError(f"a value of type {values.kind(found)} has no property {name!r}")
         fields = columns.unnamed(found.struct.unnest())
         if name not in fields:
-            raise ValueError(f"there is no column {name!r}: {files.suggest(name, list(fields))}")
+            raise GraphError(f"there is no column {name!r}: {files.suggest(name, list(fields))}")
         return fields[name]
 
     def _projection(self, found: pl.Series, tokens: list[str]) -> pl.Series:
@@ -242,7 +248,7 @@ class Evaluator:
         if found.dtype == values.NODE:
             return values.record(self.nodes.records(values.positions(found), names))
         if not isinstance(found.dtype, pl.Struct):
-            raise ValueError(f"a value of type {values.kind(found)} has no properties")
+            raise GraphError(f"a value of type {values.kind(found)} has no properties")
         if names is None:
             return found
         return values.record({name: self._field(found, name) for name in names})
@@ -251,9 +257,9 @@ class Evaluator:
         name = token.lower()
         known = ["table", *values.AGGREGATES, *values.FUNCTIONS]
         if name not in known:
-            raise ValueError(f"the function {token}() is unsupported: {files.suggest(name, known)}")
+            raise GraphError(f"the function {token}() is unsupported: {files.suggest(name, known)}")
         if items is None:
-            raise ValueError(f"{token}() needs an argument")
+            raise GraphError(f"{token}() needs an argument")
         arguments = [item.children[0] for item in items.children]
         if distinct and name not in values.AGGREGATES:
             raise error(distinct, f"'distinct' goes after 'return' or 'with', not inside {token}()")
@@ -264,7 +270,7 @@ class Evaluator:
             return values.record(fields)
         allowed = values.FUNCTIONS[name][0] if name in values.FUNCTIONS else range(1, 2)
         if len(arguments) not in allowed:
-            raise ValueError(syntax.wrong_count(f"{token}()", allowed, len(arguments)))
+            raise GraphError(syntax.wrong_count(f"{token}()", allowed, len(arguments)))
         if name in values.AGGREGATES:
             return self._aggregate(name, arguments[0], distinct is not None)
         return values.FUNCTIONS[name][1](*map(self.value, arguments))
@@ -272,13 +278,13 @@ class Evaluator:
     def _aggregate(self, name: str, argument: Tree, distinct: bool) -> pl.Series:
         scope = self.scope
         if any(map(is_aggregate, leaves(argument))):
-            raise ValueError("one aggregate cannot hold another: name the inner one in a 'with'")
+            raise GraphError("one aggregate cannot hold another: name the inner one in a 'with'")
         tables = scope.holding(uses(scope, argument))
         if scope.grouping and _is_grouped(scope, argument):
             link, members = scope.grouping
             source = scope.join([members, *(each for each in tables if link not in each.columns)])
             if link not in self.table.columns:
-                raise ValueError(f"{name}() has a value for each group, which these rows lack")
+                raise GraphError(f"{name}() has a value for each group, which these rows lack")
             groups, own = source.columns[link].to_numpy(), self.table.columns[link].to_numpy()
         else:
             source = scope.join(tables)

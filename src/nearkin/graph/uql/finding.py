@@ -8,6 +8,7 @@ import polars as pl
 
 from nearkin.graph import columns
 from nearkin.graph.columns import Numbers
+from nearkin.graph.errors import GraphError
 from nearkin.graph.nodes import SYSTEM_PROPERTIES, Schema
 from nearkin.graph.uql import syntax, values
 from nearkin.graph.uql.expressions import Evaluator, constant, leaves, uses
@@ -71,7 +72,7 @@ class _Filter(Evaluator):
         return super()._logic(terms, combine, decisive)
 
     def _aggregate(self, name: str, argument: Tree, distinct: bool) -> pl.Series:
-        raise ValueError(f"{name}() cannot be inside a filter: name it in a 'with' first")
+        raise GraphError(f"{name}() cannot be inside a filter: name it in a 'with' first")
 
 
 def find(scope: Scope, *parts: Tree) -> None:
@@ -167,7 +168,7 @@ def _pairs(
             yield matches(wanted, codes[len(table) :])
             return
     if len(table) * len(own) > MAX_PAIRS:
-        raise ValueError(
+        raise GraphError(
             f"this filter would test {len(table):,} rows against {len(own):,} nodes, over the "
             f"limit of {MAX_PAIRS:,} pairs: use fewer rows, or match a property with =="
         )

@@ -16,7 +16,9 @@ import polars as pl
 
 from nearkin.graph import columns
 from nearkin.graph.columns import Numbers
+from nearkin.graph.errors import GraphError
 from nearkin.graph.nodes import Nodes
+from nearkin.graph.uql.inserts import Inserts
 
 # An alias, or the number of a link: a hidden column that says which rows of two tables belong
 # together, as a target's neighbours do with its label.
@@ -26,17 +28,26 @@ MAX_ROWS = 100_000_000
 _links = itertools.count()
 
 
-@dataclass
 class Script:
     """What all the queries of a script share. None of it takes effect until the last has run."""
 
-    text: str
-    nodes: Nodes
-    folder: Path
-    reserved: list[Path]  # which a writeback must not replace
-    writebacks: dict[Path, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    def __init__(self, text: str, nodes: Nodes, folder: Path, reserved: list[Path]) -> None:
+        self.text, self.folder = text, folder
+        self.reserved = reserved  # which a writeback must not replace
+        self.inserts = Inserts(nodes)
+        self.results: list[tuple[str, pl.Series]] = []
+        self.writebacks: dict[Path, str] = {}
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+
+    @property
+    def nodes(self) -> Nodes:
+        """The graph so far. Asking for it stores the inserts that were waiting."""
+        return self.inserts.stored()
+
+    @nodes.setter
+    def nodes(self, nodes: Nodes) -> None:
+        self.inserts = Inserts(nodes)
 
 
 @dataclass(eq=False)
@@ -89,7 +100,7 @@ def ranks(owners: Numbers) -> Numbers:
 
 def check_size(count: float) -> None:
     if count > MAX_ROWS:
-        raise ValueError(
+        raise GraphError(
             f"this would make {int(count):,} rows, over the limit of {MAX_ROWS:,}: filter first"
         )
 
@@ -104,8 +115,9 @@ def matches(left: Numbers, right: Numbers) -> tuple[Numbers, Numbers]:
 
 
 class Scope:
-    def __init__(self, script: Script, run_count: int = 1) -> None:
+    def __init__(self, script: Script, run_count: int = 1, *, in_exec: bool = False) -> None:
         self.script, self.run_count = script, run_count
+        self.in_exec = in_exec  # inside `exec {}`, algo(knn) answers as Ultipa v5 does
         self.tables: list[Bindings] = []  # the last is the one that was made or changed last
         self.singles: dict[str, pl.Series] = {}  # aliases with one value in each run
         self.unit = Bindings(np.arange(run_count))  # one row for each run that is still going
@@ -162,7 +174,7 @@ class Scope:
         """Put in `new`, whose aliases hide any earlier ones of the same names."""
         self.tables = [table for table in self.tables if table is not old]
         self._forget([key for key in new.columns if isinstance(key, str)])
-        self.tables.append(new)
+        self.tables = [*(table for table in self.tables if table.columns), new]
 
     def keep(self, table: Bindings, rows: Numbers) -> None:
         """Cut down or reorder a table. Linked rows go too, and a row of `unit` takes its run."""

@@ -9,12 +9,13 @@ from importlib.resources import files as package_files
 from typing import Any, TypeAlias
 
 import lark
-import polars as pl
 
 from nearkin import files
+from nearkin.graph.errors import GraphError
+from nearkin.graph.uql.trees import Branch
 from nearkin.messages import printable
 
-Tree: TypeAlias = Any  # a `lark.Tree`, whose children are trees, tokens or None, as its rule says
+Tree: TypeAlias = Any  # a `Branch`, whose children are trees, tokens or None, as its rule says
 
 MAX_LENGTH = 10_000_000
 TOO_LONG = (
@@ -25,16 +26,16 @@ MAX_DEPTH = 100
 _MAX_STACK = 20 * MAX_DEPTH  # more than any tree within MAX_DEPTH puts on the parser's stack
 
 _UNSUPPORTED = frozenset(
-    "ab alter authorize autonet batch clear compact delete drop exec explain export filter for "  # noqa: SIM905
-    "grant graph hdc khop kill let match merge mount n optional profile revoke set show spread "
-    "stats subgraph top truncate try ufe uncollect union unmount unwind update upsert use "
-    "yield".split()
+    "ab alter authorize autonet batch clear compact delete drop explain export filter for grant "  # noqa: SIM905
+    "graph khop kill let match merge mount n optional profile revoke set show spread stats "
+    "subgraph top truncate try ufe uncollect union unmount unwind update upsert use yield".split()
 )
 _EXPRESSION_STARTS = set(
-    "NAME NUMBER STRING TRUE FALSE _NULL _CASE AT BANG MINUS LPAR LSQB LBRACE".split()  # noqa: SIM905
+    "NAME NUMBER STRING TRUE FALSE _NULL _CASE AT BANG MINUS LPAR LSQB LBRACE "  # noqa: SIM905
+    "LONE_NUMBER LONE_STRING".split()
 )
 _CLAUSE_STARTS = set(
-    "_ALGO _CALL _CREATE _FIND _GROUP _INSERT _LIMIT _LTE _ORDER _SKIP _WHERE _WITH".split()  # noqa: SIM905
+    "_ALGO _CALL _CREATE _EXEC _FIND _GROUP _INSERT _LIMIT _LTE _ORDER _SKIP _WHERE _WITH".split()  # noqa: SIM905
 )
 _OPERATORS = set(
     "EQUALITY RELATION PLUS MINUS STAR DIVISION IN NIN CONTAINS _IS DOT LSQB LBRACE".split()  # noqa: SIM905
@@ -45,6 +46,7 @@ _DESCRIPTIONS = {
     "STRING": "a string",
     "SIGNED_COUNT": "a whole number",
 }
+_GQL_INSERT = re.compile(r"\binsert\s*\(\s*[\w:]\Z", re.IGNORECASE)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\(.)", re.DOTALL)
 
@@ -61,27 +63,25 @@ class UQLError(ValueError):
 
 
 def error(where: Tree, cause: str) -> UQLError:
-    place = where.meta if isinstance(where, lark.Tree) else where
-    return UQLError(cause, place.line, place.column)
+    return UQLError(cause, where.line, where.column)
 
 
 @contextmanager
 def located(where: Tree) -> Iterator[None]:
-    """Give a line and column to errors from code that knows nothing of the query."""
+    """Give a line and column to refusals by code that knows nothing of the query.
+
+    Any other exception is a fault of ours, and must not pass for one of the query's.
+    """
     try:
         yield
-    except UQLError:
-        raise
-    except (ValueError, TypeError) as cause:
+    except GraphError as cause:
         raise error(where, str(cause)) from cause
-    except pl.exceptions.PolarsError as cause:
-        raise error(where, str(cause).partition("\n")[0]) from cause
 
 
 @functools.cache
 def _parser() -> lark.Lark:
     grammar = (package_files(__package__) / "grammar.lark").read_text(encoding="utf-8")
-    return lark.Lark(grammar, parser="lalr", propagate_positions=True)
+    return lark.Lark(grammar, parser="lalr", keep_all_tokens=True, tree_class=Branch)
 
 
 def parse(text: str) -> Tree:
@@ -116,9 +116,9 @@ def _too_deep(where: Tree) -> UQLError:
 def _check_depth(tree: Tree) -> None:
     level = [tree]
     for _ in range(MAX_DEPTH):
-        level = [child for each in level for child in each.children if isinstance(child, lark.Tree)]
+        level = [child for each in level for child in each.children if isinstance(child, Branch)]
     for each in level:
-        if not each.meta.empty:
+        if each.line:
             raise _too_deep(each)
 
 
@@ -130,9 +130,17 @@ def _syntax_error(text: str, start: int, met: Any, before: Any, accepted: set[st
     rest = text[start : start + 40]
     word = re.match(r"\w+", rest)
     if word and word[0].lower() in _UNSUPPORTED and accepted & {"_FIND", "SEMICOLON"}:
-        cause = f"{word[0]!r} is unsupported: only the UQL that surrounds algo(knn) runs here"
+        cause = f"{word[0]!r} is unsupported: only the queries that surround knn run here"
+    elif word and word[0].lower() == "hdc" and accepted & {"_FIND", "LPAR"}:
+        cause = "making an HDC graph is unsupported: leave it out, as any name means these nodes"
+    elif _GQL_INSERT.search(text, max(start - 100, 0), start + 1):
+        cause = "GQL's INSERT is unsupported: use insert().into(@schema).nodes(...), or a node file"
     elif before is not None and before.type in ("_CALL", "_ALGO") and met and met.type != "$END":
-        form = "call { ... }" if before.type == "_CALL" else "algo(knn).params({ ... })"
+        form = (
+            "call { ... } or CALL algo.knn.run(...)"
+            if before.type == "_CALL"
+            else "algo(knn).params({ ... })"
+        )
         cause = f"this form of {before.value!r} is unsupported: expected {form}"
     elif met is None and rest.startswith(("'", '"', "`", "/*")):
         cause = f"the {'comment' if rest[0] == '/' else 'quote'} that opens here is never closed"

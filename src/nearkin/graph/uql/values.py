@@ -9,6 +9,7 @@ import polars as pl
 
 from nearkin.graph import columns
 from nearkin.graph.columns import Numbers
+from nearkin.graph.errors import GraphError
 
 # No property or number is ever 128 bits wide, so nothing that a query builds can pass for a node.
 NODE = pl.Struct({"position": pl.Int128})
@@ -31,9 +32,10 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def apply(function: Callable[..., pl.Expr], *operands: pl.Series) -> pl.Series:
-    if any(isinstance(each.dtype, pl.Struct) for each in operands):
-        # Polars panics on comparing many records with a single null one.
-        count = next((len(each) for each in operands if len(each) != 1), 1)
+    count = next((len(each) for each in operands if len(each) != 1), 1)
+    if count == 0 or any(isinstance(each.dtype, pl.Struct) for each in operands):
+        # Polars panics on comparing many records with a single null one, and its older versions
+        # do not always pair one row with none.
         operands = tuple(spread(each, count) for each in operands)
     terms = [pl.lit(each).first() if len(each) == 1 else pl.lit(each) for each in operands]
     return pl.select(function(*terms).alias("")).to_series()
@@ -63,7 +65,7 @@ def unify(operands: list[pl.Series], action: str) -> list[pl.Series]:
     dtype = columns.common_type(each.dtype for each in operands)
     if dtype is None:
         kinds = dict.fromkeys(kind(each) for each in operands if each.dtype != pl.Null)
-        raise ValueError(f"cannot {action} {' and '.join(kinds)}")
+        raise GraphError(f"cannot {action} {' and '.join(kinds)}")
     return [each.cast(dtype) for each in operands]
 
 
@@ -74,12 +76,12 @@ def require(values: pl.Series, dtype: Any, user: str) -> pl.Series:
     if values.dtype == dtype or (dtype == pl.Float64 and values.dtype.is_numeric()):
         return values
     wanted = {pl.Float64: "a number", pl.String: "a string", pl.Boolean: "true or false"}[dtype]
-    raise ValueError(f"{user} needs {wanted}, not a value of type {kind(values)}")
+    raise GraphError(f"{user} needs {wanted}, not a value of type {kind(values)}")
 
 
 def require_list(values: pl.Series, user: str) -> pl.Series:
     if values.dtype != pl.Null and not isinstance(values.dtype, pl.List):
-        raise ValueError(f"{user} needs a list, not a value of type {kind(values)}")
+        raise GraphError(f"{user} needs a list, not a value of type {kind(values)}")
     return values.cast(pl.List(pl.Null)) if values.dtype == pl.Null else values
 
 
@@ -88,9 +90,9 @@ def literal(value: Any) -> pl.Series:
     items = value if isinstance(value, list) else [value]
     kinds = set(map(type, items)) - {type(None)}
     if list in kinds:
-        raise ValueError("a list inside a list is unsupported")
+        raise GraphError("a list inside a list is unsupported")
     if len(kinds) > 1 and kinds != {int, float}:
-        raise ValueError("a list cannot mix numbers, strings and truth values")
+        raise GraphError("a list cannot mix numbers, strings and truth values")
     dtype = pl.Float64 if float in kinds else pl.Int128 if int in kinds else None
     column = columns.narrow(pl.Series(items, dtype=dtype, strict=False))
     return column.implode() if isinstance(value, list) else column
@@ -98,8 +100,8 @@ def literal(value: Any) -> pl.Series:
 
 def make_list(items: list[pl.Series]) -> pl.Series:
     if any(isinstance(item.dtype, pl.List) for item in items):
-        raise ValueError("a list inside a list is unsupported")
-    return columns.narrow(apply(pl.list, *unify(items, "make one list of")))
+        raise GraphError("a list inside a list is unsupported")
+    return columns.narrow(apply(pl.concat_list, *unify(items, "make one list of")))
 
 
 def comparable(left: pl.Series, right: pl.Series) -> list[pl.Series]:
@@ -123,7 +125,7 @@ def compare(symbol: str, left: pl.Series, right: pl.Series) -> pl.Series:
         return apply(lambda whole, part: whole.str.contains(part, literal=True), *texts)
     left, right = comparable(left, right)
     if left.dtype.is_nested() and symbol not in ("==", "!="):
-        raise ValueError(f"{symbol!r} cannot order values of type {kind(left)}")
+        raise GraphError(f"{symbol!r} cannot order values of type {kind(left)}")
     if left.dtype == pl.Null:
         return columns.nulls(1, pl.Boolean)
     return apply(_COMPARISONS[symbol], left, right)
@@ -132,7 +134,7 @@ def compare(symbol: str, left: pl.Series, right: pl.Series) -> pl.Series:
 def _between(symbol: str, value: pl.Series, bounds: pl.Series) -> pl.Series:
     if not isinstance(bounds.dtype, pl.List) or (bounds.list.len() != 2).any():
         hint = "; write != for 'is not equal'" if symbol == "<>" else ""
-        raise ValueError(f"{symbol!r} tests a range and needs [low, high] on its right{hint}")
+        raise GraphError(f"{symbol!r} tests a range and needs [low, high] on its right{hint}")
     equal = "=" if symbol == "<=>" else ""
     above = compare(">" + equal, value, bounds.list.first())
     return apply(operator.and_, above, compare("<" + equal, value, bounds.list.last()))
@@ -160,7 +162,7 @@ def calculate(symbol: str, left: pl.Series, right: pl.Series) -> pl.Series:
     if symbol == "/" or any(each.dtype.is_float() for each in operands):
         return finite(rough)
     if symbol == "*" and (rough.abs() > 2.0**100).any():  # could wrap around even in 128 bits
-        raise ValueError("this product does not fit 64 bits: multiply by 1.0 first")
+        raise GraphError("this product does not fit 64 bits: multiply by 1.0 first")
     return finite(apply(_ARITHMETIC[symbol], *(each.cast(pl.Int128) for each in operands)))
 
 
@@ -174,7 +176,7 @@ def choose(conditions: list[pl.Series], outcomes: list[pl.Series]) -> pl.Series:
 
 def element(lists: pl.Series, index: pl.Series) -> pl.Series:
     if not index.dtype.is_integer():
-        raise ValueError(f"a list's index must be a whole number, not of type {kind(index)}")
+        raise GraphError(f"a list's index must be a whole number, not of type {kind(index)}")
     lists = require_list(lists, "[...]")
     lists = lists if len(index) == 1 else spread(lists, len(index))
     return apply(
@@ -196,7 +198,7 @@ def _on_numbers(function: Callable[[pl.Expr], pl.Expr]) -> Callable[[pl.Series],
 def _round(values: pl.Series, places: pl.Series | None = None) -> pl.Series:
     given = [0] if places is None else places.unique().to_list() or [0]
     if len(given) != 1 or type(given[0]) is not int or not 0 <= given[0] <= 20:
-        raise ValueError("round() takes one number of decimal places, from 0 to 20")
+        raise GraphError("round() takes one number of decimal places, from 0 to 20")
     return _on_numbers(lambda number: number.round(given[0], "half_away_from_zero"))(values)
 
 
@@ -208,7 +210,7 @@ def _length(values: pl.Series) -> pl.Series:
 
 def _to_string(values: pl.Series) -> pl.Series:
     if values.dtype.is_nested():
-        raise ValueError(f"toString() cannot convert a value of type {kind(values)}")
+        raise GraphError(f"toString() cannot convert a value of type {kind(values)}")
     return values.cast(pl.String)
 
 
@@ -251,7 +253,7 @@ def aggregate(name: str, values: pl.Series, groups: Numbers, count: int) -> pl.S
     elif name != "count" and (
         isinstance(values.dtype, pl.List) if name == "collect" else values.dtype.is_nested()
     ):
-        raise ValueError(f"{name}() cannot take values of type {kind(values)}")
+        raise GraphError(f"{name}() cannot take values of type {kind(values)}")
     # A null in every group changes no aggregate, and keeps a group without rows in the result.
     rows = pl.DataFrame(
         {
