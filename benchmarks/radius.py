@@ -2,11 +2,12 @@
 
     python benchmarks/radius.py [WORKLOAD ...]
 
-Every contender has its own process and all the cores. SciPy has no estimators, so it is timed on
-the search alone, which flatters it. A radius is the median distance to a query's k-th nearest row.
+Every contender has its own process and all the cores. SciPy has no estimators, so NumPy counts
+the pairs that its tree finds. A radius is the median distance to a query's k-th nearest row.
 """
 
 import argparse
+import itertools
 import warnings
 from functools import partial
 
@@ -24,8 +25,9 @@ WORKLOADS = {  # the data, and k
     "embeddings": (datasets.embeddings, 20),
 }
 JOBS = ("Classifier", "Regressor", "Transformer")
+SCIPY = ("query_ball_point", "sparse_distance_matrix")
 NARROW, WIDE = 8, 16  # brute force is far behind under the one, and trees over the other
-SECONDS = 0.5
+SECONDS = 0.3
 
 
 def radius_of(name):
@@ -58,17 +60,36 @@ def estimator_job(job, algorithm, data, radius):
     return run
 
 
-def scipy_job(method, data, radius):
+def scipy_job(job, method, data, radius):
+    from scipy.sparse import csr_array
     from scipy.spatial import cKDTree
 
     tree = partial(cKDTree, balanced_tree=False)  # quicker to build, and as quick to search
-    if method == "query_ball_point":
-        return lambda: tree(data.train).query_ball_point(
+    names, y = np.unique(data.train_labels, return_inverse=True)
+    count = len(data.test)
+
+    def pairs():
+        if method == "sparse_distance_matrix":
+            found = tree(data.test).sparse_distance_matrix(
+                tree(data.train), radius, output_type="ndarray"
+            )
+            return found["i"], found["j"], found["v"]
+        lists = tree(data.train).query_ball_point(
             data.test, radius, workers=-1, return_sorted=False
         )
-    return lambda: tree(data.test).sparse_distance_matrix(
-        tree(data.train), radius, output_type="ndarray"
-    )
+        owners = np.repeat(np.arange(count), np.fromiter(map(len, lists), int, count))
+        return owners, np.fromiter(itertools.chain.from_iterable(lists), int, len(owners)), None
+
+    def run():
+        owners, rows, distances = pairs()
+        if job == "Transformer":  # not put nearest first, as the others' graphs are
+            return csr_array((distances, (owners, rows)), (count, len(y)))
+        if job == "Regressor":
+            return np.bincount(owners, y[rows], count) / np.bincount(owners, None, count)
+        votes = np.bincount(owners * len(names) + y[rows], None, count * len(names))
+        return votes.reshape(count, -1).argmax(axis=1)
+
+    return run
 
 
 def best_time(run):
@@ -80,42 +101,29 @@ def best_time(run):
     return min(times), answer
 
 
-def measure_estimators(name, algorithm, radius):
+def measure(name, contender, radius):
     warnings.simplefilter("ignore")  # about rows with no neighbour
-    data = WORKLOADS[name][0]()
-    return {job: best_time(estimator_job(job, algorithm, data, radius)) for job in JOBS}
-
-
-def measure_scipy(name, method, radius):
-    return best_time(scipy_job(method, WORKLOADS[name][0](), radius))[0]
+    data, make = WORKLOADS[name][0](), scipy_job if contender in SCIPY else estimator_job
+    jobs = JOBS[:2] if contender == "query_ball_point" else JOBS  # it gives no distances
+    return {job: best_time(make(job, contender, data, radius)) for job in jobs}
 
 
 def compare(name):
     data, radius = WORKLOADS[name][0](), apart(radius_of, name)
     width = data.train.shape[1]
-    ours = apart(measure_estimators, name, "nearkin", radius)
-    algorithms = ["kd_tree"] * (width <= WIDE) + ["brute"] * (width >= NARROW)
-    theirs = {each: apart(measure_estimators, name, each, radius) for each in algorithms}
-    # Only the second gives distances, which the transformer needs.
-    methods = ("query_ball_point", "sparse_distance_matrix") * (width <= WIDE)
-    searches = {each: apart(measure_scipy, name, each, radius) for each in methods}
+    ours = apart(measure, name, "nearkin", radius)
+    peers = ["kd_tree", *SCIPY] * (width <= WIDE) + ["brute"] * (width >= NARROW)
+    theirs = {each: apart(measure, name, each, radius) for each in peers}
     print(
         f"{name}: {len(data.train):,} x {width}, {len(data.test):,} queries, "
         f"{ours['Transformer'][1].mean():.0f} matches each"
     )
     for job in JOBS:
         seconds, answer = ours[job]
-        times = {each: results[job][0] for each, results in theirs.items()} | searches
-        if job == "Transformer":
-            times.pop("query_ball_point", None)
-        fastest = min(times, key=times.get)
-        agree = np.isclose(answer, theirs[algorithms[0]][job][1], equal_nan=True).mean()
-        print(
-            f"  {job}: {duration(seconds)}, {times[fastest] / seconds:.1f}x {fastest} (target 2x), "
-            f"{min(each[job][0] for each in theirs.values()) / seconds:.1f}x scikit-learn; "
-            f"{agree:.2%} agree",
-            flush=True,
-        )
+        ratios = {each: done[job][0] / seconds for each, done in theirs.items() if job in done}
+        agree = np.isclose(answer, theirs[peers[0]][job][1], equal_nan=True).mean()
+        listed = ", ".join(f"{ratios[each]:.1f}x {each}" for each in sorted(ratios, key=ratios.get))
+        print(f"  {job}: {duration(seconds)}; {listed} (target 2x); {agree:.2%} agree", flush=True)
 
 
 if __name__ == "__main__":

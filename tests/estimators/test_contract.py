@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import neighbors
@@ -163,9 +164,13 @@ def test_refused_queries():
         model.predict(None)
 
 
-def test_warnings_about_y():
+def test_a_column_of_labels_is_warned_of():
     with pytest.warns(DataConversionWarning, match="column-vector"):
         assert nearkin.KNeighborsClassifier().fit(X, LABELS[:, None]).predict(X).shape == (80,)
+
+
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="it has no such warning")
+def test_labels_that_look_like_quantities_are_warned_of():
     with pytest.warns(UserWarning, match="could represent a regression"):
         nearkin.KNeighborsClassifier().fit(X, np.arange(80))
 

@@ -74,6 +74,13 @@ def test_a_row_on_the_boundary_votes_and_the_options_of_the_vote_apply():
     assert predict(weights="softmax") == ["b", "b"]
 
 
+def test_threads_change_nothing(monkeypatch):
+    model = RadiusNeighborsClassifier(2, weights="distance").fit(X, LABELS)
+    expected = model.predict_proba(X + 0.1)
+    monkeypatch.setattr("nearkin.estimators.within._WORTH_SHARING", 0)
+    assert_array_equal(model.predict_proba(X + 0.1), expected)
+
+
 def test_rows_with_no_neighbour():
     model = RadiusNeighborsClassifier().fit(LINE, KINDS)
     with pytest.raises(ValueError, match=r"No neighbors found for test samples \[1\].*outlier"):

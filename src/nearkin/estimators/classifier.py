@@ -38,13 +38,21 @@ class NeighborVotes(NamedTuple):
     shares: NDArray[np.float64]  # each neighbour's part of the vote
 
 
+def winners_of(model: Model, found: Neighbors) -> NDArray[np.int64]:
+    return model.rule.winners(model.ballots(found))
+
+
+def shares_of(model: Any, found: Neighbors) -> NDArray[np.float64]:
+    return model.rule.shares(model.ballots(found), len(model.targets.names))
+
+
 def _predictions(models: list[Any], found: Neighbors) -> NDArray[Any]:
-    columns = [each.targets.names[each.rule.winners(each.ballots(found))] for each in models]
+    columns = [each.targets.names[winners_of(each, found)] for each in models]
     return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
 def _shares(models: list[Any], found: Neighbors) -> Any:
-    tables = [each.rule.shares(each.ballots(found), len(each.targets.names)) for each in models]
+    tables = [shares_of(each, found) for each in models]
     return tables[0] if len(tables) == 1 else tables
 
 

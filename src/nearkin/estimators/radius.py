@@ -9,9 +9,9 @@ from sklearn import neighbors
 
 from nearkin.estimators import targets
 from nearkin.estimators.base import VOTING
-from nearkin.estimators.classifier import GrowingClassifier, VotingEstimator
+from nearkin.estimators.classifier import GrowingClassifier, VotingEstimator, shares_of, winners_of
 from nearkin.estimators.regressor import AveragingEstimator, mean_type, means_of
-from nearkin.estimators.within import RadiusSearch, by_count, unmatched
+from nearkin.estimators.within import RadiusSearch, fill, unmatched
 from nearkin.messages import counted, warn
 from nearkin.predict.rule import DEFAULT_TEMPERATURE, Weighting
 from nearkin.predict.targets import Labels
@@ -71,8 +71,7 @@ class RadiusNeighborsClassifier(
         matches, columns = self._matches(X), []
         for model, names, outlier in self._voters(matches):
             winners = np.full(len(matches.starts) - 1, outlier)
-            for queries, found in by_count(matches):
-                winners[queries] = model.rule.winners(model.ballots(found))
+            fill(winners, matches, winners_of, model, self.n_jobs)
             columns.append(names[winners])
         return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
@@ -85,8 +84,7 @@ class RadiusNeighborsClassifier(
         for model, _, outlier in self._voters(matches):
             classes = len(model.targets.names)
             shares = np.zeros((len(matches.starts) - 1, classes))
-            for queries, found in by_count(matches):
-                shares[queries] = model.rule.shares(model.ballots(found), classes)
+            fill(shares, matches, shares_of, model, self.n_jobs)
             if outlier < classes:
                 shares[unmatched(matches), outlier] = 1
             tables.append(shares)
@@ -175,8 +173,7 @@ class RadiusNeighborsRegressor(
         means = np.full(
             (len(matches.starts) - 1, *model.targets.values.shape[1:]), np.nan, mean_type(model)
         )
-        for queries, found in by_count(matches):
-            means[queries] = means_of(model, found)
+        fill(means, matches, means_of, model, self.n_jobs)
         if count := len(unmatched(matches)):
             warn(
                 "One or more samples have no neighbors within specified radius; predicting NaN. "
