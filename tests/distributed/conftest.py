@@ -37,6 +37,7 @@ def client(shared_client):
 @pytest.fixture
 def own_client():
     """For a test that harms its workers."""
-    with two_workers() as client, client.as_current(), dask.config.set(scheduler=client):
+    # By name, since a worker that restarts is sent the settings, and a client cannot be pickled.
+    with two_workers() as client, client.as_current(), dask.config.set(scheduler="distributed"):
         yield client
-        client.wait_for_workers(2, timeout=60)  # Dask 2025.9 hangs if closed during a restart
+        client.wait_for_workers(2, timeout=60)
