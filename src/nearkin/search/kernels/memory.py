@@ -89,18 +89,23 @@ def share(_: Any, value: Any) -> Any:
     return types.CPointer(value)(value), emit
 
 
-@intrinsic
-def prefetch(_: Any, source: Any, offset: Any) -> Any:
-    """Start loading the cache line of an element. Any offset is safe."""
+def _prefetching(*, writing: bool) -> Any:
+    def operation(_: Any, source: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            address = element_address(context, builder, signature, arguments)
+            access, keep, data = (cgutils.int32_t(flag) for flag in (int(writing), 3, 1))
+            address = builder.bitcast(address, cgutils.voidptr_t)
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, access, keep, data)
+            return context.get_dummy_value()
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = element_address(context, builder, signature, arguments)
-        read, keep, data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
-        address = builder.bitcast(address, cgutils.voidptr_t)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
-        return context.get_dummy_value()
+        return types.none(source, types.intp), emit
 
-    return types.none(source, types.intp), emit
+    return intrinsic(operation)
+
+
+# Start loading the cache line of an element. Any offset is safe.
+prefetch = _prefetching(writing=False)
+prefetch_to_write = _prefetching(writing=True)
 
 
 def caller_of(callee: Any) -> Any:

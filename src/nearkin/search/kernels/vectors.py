@@ -303,6 +303,32 @@ def insert_sorted(_: Any, ascending: Any, value: Any) -> Any:
 
 
 @intrinsic
+def least_half(_: Any, integers: Any) -> Any:
+    """The smaller half of the lanes, ascending, by a bitonic network: it has no branch."""
+    half = integers.lanes // 2
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        def merged(vector: Any, run: int) -> Any:
+            """Sort each bitonic run of lanes: the even runs upwards, and the odd ones downwards."""
+            lanes, gap = range(vector.type.count), run // 2
+            while gap:
+                other = shuffle(builder, vector, [lane ^ gap for lane in lanes])
+                low, high = (_choice(symbol)(builder, False, vector, other) for symbol in "<>")
+                rising = [bool(lane & gap) != bool(lane & run) for lane in lanes]
+                vector = shuffle(builder, low, [i + len(lanes) * rising[i] for i in lanes], high)
+                gap //= 2
+            return vector
+
+        vector = values[0]
+        for power in range(1, half.bit_length()):
+            vector = merged(vector, 1 << power)
+        halves = (shuffle(builder, vector, range(i, i + half)) for i in (0, half))
+        return merged(_choice("<")(builder, False, *halves), half)
+
+    return VectorType(integers.dtype, half)(integers), emit
+
+
+@intrinsic
 def bits(_: Any, mask: Any) -> Any:
     """A comparison's lanes as the bits of an integer, lane 0 lowest."""
 

@@ -20,7 +20,8 @@ from nearkin.search.strategies.screen.tiles import PANEL, RUN, Tile
 from nearkin.search.strategies.strategy import Structure
 
 _ENCODE_VALUES = 1 << 19
-_PANEL_BYTES = _BLOCK_BYTES = 1 << 18  # a panel and a block of queries share the second-level cache
+_PANEL_BYTES = 1 << 18  # of rows, which stay in the second-level cache while the queries pass
+_BLOCK_BYTES = 1 << 20  # of queries; less is slower at 1,536 columns, where rows come from memory
 _STRETCH_BYTES = 1 << 18  # few queries wait on memory, which is read fastest in long stretches
 _MOST_BLOCK, _SHORTLIST_PLACES = 512, 1 << 16
 _BYTES_A_SPARE, _MOST_SPARE = 16, 512  # wide rows cost more to measure, so more of them wait

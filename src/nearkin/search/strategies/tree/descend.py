@@ -25,7 +25,15 @@ from nearkin.search.kernels.collector import (
 from nearkin.search.kernels.counters import COMPARED, LISTED
 from nearkin.search.kernels.jit import inline, kernel, short_loops
 from nearkin.search.kernels.kd import FAN, LEAF, KdNodes, add_gaps, box_distances
-from nearkin.search.kernels.memory import Pointer, at, prefetch, reinterpret, share, stack
+from nearkin.search.kernels.memory import (
+    Pointer,
+    at,
+    prefetch,
+    prefetch_to_write,
+    reinterpret,
+    share,
+    stack,
+)
 from nearkin.search.kernels.shortlist import Shortlists
 from nearkin.search.kernels.vectors import (
     Vector,
@@ -37,6 +45,7 @@ from nearkin.search.kernels.vectors import (
     insert_sorted,
     keep,
     lane_numbers,
+    least_half,
     load,
     lowest_bit,
     smallest,
@@ -164,6 +173,11 @@ def _answer_in_registers(job: Pointer, nodes: KdNodes, walk: Walk, lists: Shortl
             continue
         if tags > _TAGS - LEAF:
             return False
+        if not tags:  # the first leaf has the most hits, and sorting them all at once is quicker
+            keys = (load(reinterpret(walk.found, np.int32), 0, LEAF) & -_TAGS) | lane_numbers(LEAF)
+            best = least_half(keep(keys, lane_numbers(LEAF) < cuts[1] - cuts[0], _NO_KEY))
+            store(tagged_rows, 0, load(rows, 0, LEAF))
+            tags, hits = LEAF, 0
         while hits:
             hit = lowest_bit(hits)
             best = insert_sorted(best, (reinterpret(walk.found, np.int32)[hit] & -_TAGS) | tags)
@@ -208,12 +222,12 @@ def _answer(job: Pointer, nodes: KdNodes, walk: Walk, shared: Pointer) -> None:
 def _prefetch_results(job: Job, query: int, following: int) -> None:
     """Queries come in the tree's order, which the CPU cannot foresee."""
     k = job.found.rows.shape[1]
-    prefetch(job.found.limits, following)
-    prefetch(job.found.filled, following)
+    prefetch_to_write(job.found.limits, following)
+    prefetch_to_write(job.found.filled, following)
     prefetch(job.pairing.queries.raw, following * job.pairing.queries.width * 8)
     for place in (0, k >> 1, k - 1):
-        prefetch(job.found.distances, query * k + place)
-        prefetch(job.found.rows, query * k + place)
+        prefetch_to_write(job.found.distances, query * k + place)
+        prefetch_to_write(job.found.rows, query * k + place)
 
 
 @kernel
