@@ -24,7 +24,7 @@ from nearkin.search.strategies import costs
 from nearkin.search.strategies.planner import STRATEGIES
 from nearkin.search.strategies.screen import choice
 from nearkin.search.strategies.screen.tiles import Kind
-from nearkin.search.strategies.strategy import Survey, Workload
+from nearkin.search.strategies.strategy import RowSurvey, Workload
 
 RANDOM = np.random.default_rng(0)
 TILE_METRICS = {Kind.DOT: "euclidean", Kind.LEVELS: "manhattan", Kind.BITS: "hamming"}
@@ -81,11 +81,20 @@ def cases():
 
 def least_seconds(work, most_runs):
     times = []
-    while len(times) < 2 or (len(times) < most_runs and sum(times) < 0.02):
+    while len(times) < 2 or (len(times) < most_runs and sum(times) < 0.04):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def as_counted(work, measured):
+    """The work with the rows that were really measured, so that a poor guess bends no price."""
+    factor = measured / work["measure: row"]
+    scaled = ("measure", "memory: row", "memory: scattered")
+    return {
+        unit: amount * (factor if unit.startswith(scaled) else 1) for unit, amount in work.items()
+    }
 
 
 def observe(name, metric, rows, loads):
@@ -93,13 +102,15 @@ def observe(name, metric, rows, loads):
     strategy, X, queries = STRATEGIES[name], rows[400:], rows[:400]
     index = nearkin.Index(X, metric, p=3, n_jobs=1, strategy=name)
     stored = index._store.snapshot().segments[0].data
-    survey = Survey(stored, np.arange(X.shape[0], dtype=np.int32), index._metric)
+    survey = RowSurvey(stored, np.arange(X.shape[0], dtype=np.int32), index._metric)
     for k, batch in loads:
         estimate = strategy.cost(survey, Workload(k, batch, batch), np.inf)
         blocks = [queries[start : start + batch] for start in range(8 if batch == 1 else 1)]
+        before = index.counters.measured
         index.search(blocks[0], k)
+        measured = (index.counters.measured - before) / batch
         seconds = least_seconds(lambda k=k, b=blocks: [index.search(each, k) for each in b], 10)
-        yield estimate.searching, seconds / len(blocks) / batch
+        yield as_counted(estimate.searching, measured), seconds / len(blocks) / batch
     if estimate.building:
         plan = estimate.plan(name)
         building = least_seconds(lambda: strategy.build(survey, survey.members, plan, 1), 10)

@@ -126,7 +126,7 @@ def test_an_index_used_in_many_ways_keeps_its_memory_bound():
 
 
 def test_two_kinds_of_search_in_turn_do_not_rebuild_each_time(monkeypatch):
-    monkeypatch.setattr("nearkin.search.store.segment._SMALLEST_BUDGET", 0)
+    monkeypatch.setattr("nearkin.search.store.holdings._SMALLEST_BUDGET", 0)
     built, build = [], Screen.__init__
     monkeypatch.setattr(Screen, "__init__", lambda *a: built.append(build(*a)))
     X, new = awkward("gaussian", 0, 40_000, 40, 64, np.float32)

@@ -23,7 +23,7 @@ from nearkin.search.strategies.planner import applicable
 from nearkin.search.strategies.strategy import Plan
 
 _QUARTER_TURN = np.float64(np.pi / 2 + 1e-6)  # as float32 may round it
-_LARGEST_ANGLE = np.float64(1e6)  # beyond this, rounding in an angle exceeds the tree's slack
+_LARGEST_ANGLE = np.float64(1e6)  # beyond this, rounding in an angle exceeds what the tree allows
 _SELF_BLOCK_VALUES = 1 << 23  # stored values that `search_self` gathers at a time
 
 

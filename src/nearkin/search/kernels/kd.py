@@ -49,10 +49,12 @@ class KdNodes(NamedTuple):
 @inline
 def _partition(points: Pointer, stride: int, count: int, column: int, pivot: float) -> int:
     """Move the points below the pivot to the front, listing those to swap without a branch."""
-    values, cut = at(points, column), 0
+    values = at(points, column)
+    cut = 0
     for i in range(count):
         cut += values[i * stride] < pivot
-    lefts, rights, right = stack(np.int64, _SWAPS), stack(np.int64, _SWAPS), cut * stride
+    lefts, rights = stack(np.int64, _SWAPS), stack(np.int64, _SWAPS)
+    right = cut * stride
     for start in range(0, cut, _SWAPS):
         misplaced = matched = 0
         for left in range(start, min(start + _SWAPS, cut)):
@@ -60,7 +62,8 @@ def _partition(points: Pointer, stride: int, count: int, column: int, pivot: flo
             misplaced += values[left * stride] >= pivot
         while matched < misplaced:
             rights[matched] = right
-            matched, right = matched + (values[right] < pivot), right + stride
+            matched += values[right] < pivot
+            right += stride
         word = 0
         while word < stride:
             for i in range(misplaced):
@@ -72,29 +75,43 @@ def _partition(points: Pointer, stride: int, count: int, column: int, pivot: flo
 
 
 @inline
-def _split(points: Pointer, stride: int, width: int, count: int) -> int:
-    """Halve the points, roughly, across the column in which a sample spreads the most."""
-    spreads, values = stack(np.float32, 4), stack(np.float32, _SAMPLE)
-    gap, column, widest, word = (count >> 4) * stride, 0, np.float32(-1), 0
-    while word < width:
-        low = high = load(points, word, 4)
+def _widest_column(points: Pointer, gap: int, width: int) -> int:
+    """The column in which a sample of the points, `gap` values apart, spreads the most."""
+    spreads = stack(np.float32, 4)
+    column, widest = 0, np.float32(-1)
+    for first in range(0, width, 4):
+        low = high = load(points, first, 4)
         for i in range(1, _SAMPLE):
-            some = load(points, i * gap + word, 4)
+            some = load(points, i * gap + first, 4)
             low, high = minimum(low, some), maximum(high, some)
         store(spreads, 0, high - low)
-        for lane in range(min(4, width - word)):
-            column, widest = (
-                (word + lane, spreads[lane]) if spreads[lane] > widest else (column, widest)
-            )
-        word += 4
+        for lane in range(min(4, width - first)):
+            if spreads[lane] > widest:
+                column, widest = first + lane, spreads[lane]
+    return column
+
+
+@inline
+def _sample_median(column: Pointer, gap: int) -> np.float32:
+    values = stack(np.float32, _SAMPLE)
     for i in range(_SAMPLE):
-        values[i] = points[i * gap + column]
-    sample, pivot = load(values, 0, _SAMPLE), np.float32(-math.inf)
+        values[i] = column[i * gap]
+    sample = load(values, 0, _SAMPLE)
+    median = np.float32(-math.inf)
     for i in range(_SAMPLE):
         in_lower_half = count_bits(bits(sample < values[i])) <= _SAMPLE // 2
-        pivot = max(pivot, values[i] if in_lower_half else pivot)
+        median = max(median, values[i] if in_lower_half else median)
+    return median
 
-    least, cut = (count >> 3) + 1, 0
+
+@inline
+def _split(points: Pointer, stride: int, width: int, count: int) -> int:
+    """Halve the points, roughly, across their widest column."""
+    gap = count // _SAMPLE * stride
+    column = _widest_column(points, gap, width)
+    pivot = _sample_median(at(points, column), gap)
+    least = (count >> 3) + 1
+    cut = 0
     for _ in range(2):  # if the pivot's equals make up the low end, take them too
         cut += _partition(at(points, cut * stride), stride, count - cut, column, pivot)
         if cut >= least:

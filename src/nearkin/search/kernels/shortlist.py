@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 from nearkin.search.kernels.collector import BATCH, admits, collect, has_copies
 from nearkin.search.kernels.jit import inline, routine, short_loops
 from nearkin.search.kernels.memory import Pointer, at, reinterpret, stack
+from nearkin.search.kernels.shuffles import insert_sorted
 from nearkin.search.kernels.vectors import (
     bits,
     bits_float,
     count_bits,
     float_bits,
-    insert_sorted,
     keep,
     lane_numbers,
     largest,

@@ -55,7 +55,7 @@ def _repeat(builder: Any, scalar: Any, lanes: int) -> Any:
     return shuffle(builder, builder.insert_element(empty, scalar, cgutils.int32_t(0)), [0] * lanes)
 
 
-def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+def as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     vector = signature.args[0]
     return [
         value
@@ -73,7 +73,7 @@ def _define(operation: Any, emit: Callable[..., Any], *, compares: bool = False)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         is_float = isinstance(signature.args[0].dtype, types.Float)
-        return emit(builder, is_float, *_operands(context, builder, signature, values))
+        return emit(builder, is_float, *as_vectors(context, builder, signature, values))
 
     type_callable(operation)(lambda _: typer)
     lower_builtin(operation, VectorType, types.Any)(lower)
@@ -89,7 +89,7 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     )
 
 
-def _choice(symbol: str) -> Callable[..., Any]:
+def choosing(symbol: str) -> Callable[..., Any]:
     compare = _comparison(symbol)
     return lambda builder, is_float, a, b: builder.select(compare(builder, is_float, a, b), a, b)
 
@@ -124,8 +124,8 @@ _define(operator.lt, _comparison("<"), compares=True)
 _define(operator.le, _comparison("<="), compares=True)
 _define(operator.gt, _comparison(">"), compares=True)
 _define(differs, _comparison("!="), compares=True)
-_define(minimum, _choice("<"))
-_define(maximum, _choice(">"))
+_define(minimum, choosing("<"))
+_define(maximum, choosing(">"))
 
 
 def _elementwise(name: str) -> Any:
@@ -161,8 +161,8 @@ def _reduction(combine: Callable[..., Any]) -> Any:
 
 
 total = _reduction(_arithmetic("add"))
-smallest = _reduction(_choice("<"))
-largest = _reduction(_choice(">"))
+smallest = _reduction(choosing("<"))
+largest = _reduction(choosing(">"))
 
 
 @intrinsic
@@ -170,7 +170,7 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`, fused where the CPU can: for filters only, never for a final distance."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind, operands = values[0].type, _operands(context, builder, signature, values)
+        kind, operands = values[0].type, as_vectors(context, builder, signature, values)
         return call_llvm(builder, f"llvm.fmuladd.{_suffix(kind)}", kind, *operands)
 
     return a(a, b, c), emit
@@ -282,50 +282,10 @@ def keep(_: Any, vector: Any, mask: Any, other: Any) -> Any:
     """`vector` in the lanes of the mask, and `other` in the rest."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        chosen, condition, rest = _operands(context, builder, signature, values)
+        chosen, condition, rest = as_vectors(context, builder, signature, values)
         return builder.select(condition, chosen, rest)
 
     return vector(vector, mask, other), emit
-
-
-@intrinsic
-def insert_sorted(_: Any, ascending: Any, value: Any) -> Any:
-    """Ascending non-negative integers with one more in its place, and without the largest."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        old, new = _operands(context, builder, signature, values)
-        shifted = shuffle(
-            builder, old, [ascending.lanes, *range(ascending.lanes - 1)], old.type(None)
-        )
-        return _choice("<")(builder, False, old, _choice(">")(builder, False, shifted, new))
-
-    return ascending(ascending, value), emit
-
-
-@intrinsic
-def least_half(_: Any, integers: Any) -> Any:
-    """The smaller half of the lanes, ascending, by a bitonic network: it has no branch."""
-    half = integers.lanes // 2
-
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        def merged(vector: Any, run: int) -> Any:
-            """Sort each bitonic run of lanes: the even runs upwards, and the odd ones downwards."""
-            lanes, gap = range(vector.type.count), run // 2
-            while gap:
-                other = shuffle(builder, vector, [lane ^ gap for lane in lanes])
-                low, high = (_choice(symbol)(builder, False, vector, other) for symbol in "<>")
-                rising = [bool(lane & gap) != bool(lane & run) for lane in lanes]
-                vector = shuffle(builder, low, [i + len(lanes) * rising[i] for i in lanes], high)
-                gap //= 2
-            return vector
-
-        vector = values[0]
-        for power in range(1, half.bit_length()):
-            vector = merged(vector, 1 << power)
-        halves = (shuffle(builder, vector, range(i, i + half)) for i in (0, half))
-        return merged(_choice("<")(builder, False, *halves), half)
-
-    return VectorType(integers.dtype, half)(integers), emit
 
 
 @intrinsic
@@ -336,35 +296,6 @@ def bits(_: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), ir.IntType(64))
 
     return types.int64(mask), emit
-
-
-@intrinsic
-def transpose(_: Any, source: Any, stride: Any, target: Any) -> Any:
-    """Write 16 rows of 8 elements, `stride` apart, as 8 consecutive vectors of 16 lanes."""
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        element = context.get_value_type(source.dtype)
-        eight, sixteen = ir.VectorType(element, 8), ir.VectorType(element, 16)
-
-        def row(number: int) -> Any:
-            address = builder.gep(values[0], [builder.mul(values[1], values[1].type(number))])
-            return builder.load(builder.bitcast(address, eight.as_pointer()), align=1)
-
-        # Each half of the vectors is an 8 x 8 block, turned by swapping ever larger sub-blocks.
-        vectors = [concatenated(builder, [row(i), row(i + 8)]) for i in range(8)]
-        for size in (1, 2, 4):
-            low = [16 + lane - size if lane & size else lane for lane in range(16)]
-            high = [16 + lane if lane & size else lane + size for lane in range(16)]
-            vectors = [
-                shuffle(builder, vectors[i & ~size], high if i & size else low, vectors[i | size])
-                for i in range(8)
-            ]
-        for i, vector in enumerate(vectors):
-            address = builder.gep(values[2], [cgutils.int32_t(16 * i)])
-            builder.store(vector, builder.bitcast(address, sixteen.as_pointer()), align=1)
-        return context.get_dummy_value()
-
-    return types.none(source, types.intp, target), emit
 
 
 @intrinsic

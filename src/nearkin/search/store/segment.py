@@ -1,8 +1,7 @@
 """A run of stored rows that never changes, with whatever has been built to search it.
 
-What has been built stays within a budget, or is just the structure last used. To make room, the
-least recently used is dropped, but only once the queries since the last build would have repaid
-the new one. Searches of two kinds in turn therefore do not rebuild each time.
+A structure is dropped to make room for another only once the queries since the last build would
+have repaid the new one. Searches of two kinds in turn therefore do not rebuild each time.
 """
 
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from nearkin.search.kernels import pool
 from nearkin.search.kernels.counters import MEASURED
 from nearkin.search.metrics import Metric
 from nearkin.search.results import Neighbors, nothing_found
+from nearkin.search.store.holdings import Holdings
 from nearkin.search.strategies import costs, scan, single
 from nearkin.search.strategies.request import NO_RULES, SearchRequest
 from nearkin.search.strategies.selection import Selection
@@ -24,7 +24,6 @@ _SMALLEST_BUILD = 300e-6  # seconds; no structure is planned and built in less
 _SCANNING_PATIENCE = 0.02  # seconds spent scanning few rows before a structure is considered
 _EXPECTED_REPEATS = 2000  # an index that is searched twice is taken to be in service
 _SELECTIVE = 0.7  # a mask that keeps less than this share may get structures of its own
-_BUDGET_SHARE, _BUDGET_ROW_BYTES, _SMALLEST_BUDGET = 0.35, 20, 1 << 23
 
 
 class SingleUse(NamedTuple):
@@ -48,8 +47,8 @@ class Segment:
     def __init__(self, data: Rows, first_row: int) -> None:
         self.data, self.first_row = data, first_row
         self.span = slice(first_row, first_row + data.shape[0])
-        self._asked = self._asked_since_build = 0
-        self._held: dict[tuple[Selection, str], float] = {}  # bytes, the most recently used last
+        self._asked = 0
+        self._holdings = Holdings(data)
         self._lean: _Lean | None = None
         self._whole: Selection | None = None
         self._masked: tuple[NDArray[np.bool_], Selection] | None = None  # the latest selective mask
@@ -63,8 +62,7 @@ class Segment:
             lean = self._lean = self._plan_lean(use, counts)
         found = None if lean.searcher is None else lean.searcher.search(point, use.k)
         if found:
-            self._asked += 1
-            self._asked_since_build += 1
+            self._count(1)
             if isinstance(lean.searcher, single.SingleScan):
                 counts[MEASURED] += self.data.shape[0]
         return found
@@ -101,44 +99,29 @@ class Segment:
         selection, plan = self._choose(
             request.metric, request.strategy, allowed, request.k, count, request.expected
         )
-        self._asked += count
-        self._asked_since_build += count
+        self._count(count)
         if selection is None:
             scan.Scan().search(request)
         else:
             self._make_room(selection, plan)
             selection.search(plan, request)
 
-    def _fits(self, size: float) -> bool:
-        budget = _BUDGET_SHARE * costs.stored_bytes(self.data)
-        budget = max(budget + _BUDGET_ROW_BYTES * self.data.shape[0], _SMALLEST_BUDGET)
-        return not (size and self._held) or size + sum(list(self._held.values())) <= budget
-
     def _make_room(self, selection: Selection, plan: Plan) -> None:
-        key = selection, plan.strategy
-        size = self._held.pop(key, None)
-        if size is None and (size := selection.footprint(plan)):
-            self._asked_since_build = 0
-            for oldest in list(self._held):
-                if not self._fits(size):
-                    self._drop(oldest)
-        if size:
-            self._held[key] = size
+        if not self._holdings.has_room(selection, plan):
+            self._lean = None  # which may hold on to what is dropped
+        self._holdings.make_room(selection, plan)
 
-    def _drop(self, key: tuple[Selection, str]) -> None:
-        self._held.pop(key, None)
-        self._lean = None
-        key[0].drop(key[1])
+    def _count(self, queries: int) -> None:
+        self._asked += queries
+        self._holdings.queries_since_build += queries
 
     def _plan(
         self, selection: Selection, load: Workload, strategy: str, announced: int
     ) -> tuple[float, Selection, Plan]:
         """The best plan for a selection, after its seconds a query, building included."""
         plan = selection.plan(load, strategy)
-        if (selection, plan.strategy) not in self._held and not self._fits(
-            selection.footprint(plan)
-        ):
-            repaying = max(self._asked_since_build + load.batch, announced)
+        if not self._holdings.has_room(selection, plan):
+            repaying = max(self._holdings.queries_since_build + load.batch, announced)
             load = load._replace(queries=min(repaying, load.queries))
             plan = selection.plan(load, strategy)
         return plan.total(load) / load.queries, selection, plan
@@ -168,8 +151,7 @@ class Segment:
         # Either search everything, meeting more rows on the way to k allowed ones, or only those.
         masked, narrow_load = self._masked, load
         if masked is None or not np.array_equal(masked[0], allowed):
-            for key in [key for key in list(self._held) if key[0] is not self._whole]:
-                self._drop(key)
+            self._holdings.drop_all_but(self._whole)
             members = np.flatnonzero(allowed).astype(np.int32)
             masked = self._masked = allowed.copy(), Selection(self.data, members, metric)
             narrow_load = Workload(k, max(batch, announced), batch)

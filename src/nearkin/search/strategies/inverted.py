@@ -32,7 +32,14 @@ from nearkin.search.kernels.vectors import (
 from nearkin.search.metrics import Metric, Space
 from nearkin.search.strategies import coordinates, costs
 from nearkin.search.strategies.request import Members, RangeSearch, SearchRequest, Span
-from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Structure, Survey, Workload
+from nearkin.search.strategies.strategy import (
+    Estimate,
+    Plan,
+    RowSurvey,
+    Strategy,
+    Structure,
+    Workload,
+)
 
 _LANES, _BLOCK = 32, 4096
 _COMMON = 10  # a column is kept dense if 1 row in this many has it
@@ -121,8 +128,56 @@ def _collect_rare(
         position += 1
 
 
+@inline
+def _seek(index: Postings, terms: Terms, query: int, cursors: Pointer, start: int) -> int:
+    """Set the query's cursors at position `start`, and return the length of its longest column."""
+    longest = 0
+    for term in range(terms.starts[query], terms.starts[query + 1]):
+        column = terms.columns[term]
+        if column >= 0:
+            first, end = index.starts[column], index.starts[column + 1]
+            cursors[term] = (
+                _first_from(at(index.positions, 0), first, end, start) if start else first
+            )
+            longest = max(longest, end - first)
+    return longest
+
+
+@inline
+def _list_block(
+    job: Pointer, shared: Pointer, index: Postings, terms: Terms, query: int, block: tuple
+) -> None:
+    """List the rows in reach, given the block's `(sums, low, high)`, and clear its sums."""
+    lists, (sums, low, high) = shared[0], block
+    relative = (terms.starts[query + 1] - terms.starts[query] + 16) * 2.0**-23
+    shrink = np.float32(1 - relative)
+    own = np.float32(terms.squares[query] * (1 - relative))
+    near = stack(np.float32, _LANES)
+    limit = np.float32((lists.reaches[0] + terms.error) ** 2)
+    job[0].counts[COMPARED] += high - low
+    for i in range(low, high, _LANES):
+        least = multiply_add(load(index.squares, i, _LANES), shrink, own)
+        least = multiply_add(load(sums, i - low, _LANES), -2, least)
+        store(sums, i - low, splat(np.float32(0), _LANES))
+        hits = bits(least <= limit)
+        if not hits:
+            continue
+        job[0].counts[LISTED] += count_bits(hits)
+        store(near, 0, least)
+        while hits:
+            hit = lowest_bit(hits)
+            hits &= hits - 1
+            square = max(near[hit], 0.0)
+            spread = 2.5 * relative * (at(index.squares, i)[hit] + terms.squares[query])
+            bounds = math.sqrt(square) - terms.error, math.sqrt(square + spread) + terms.error
+            shortlist.offer(job, lists, 0, query, bounds, at(index.members, i)[hit])
+        if shortlist.is_due(lists, 0):
+            shortlist.settle(job, shared, 0, query, False)
+            limit = np.float32((lists.reaches[0] + terms.error) ** 2)
+
+
 @kernel
-def _sweep(
+def _search(
     job: Job,
     index: Postings,
     terms: Terms,
@@ -132,57 +187,22 @@ def _sweep(
     stop: int,
 ) -> None:
     shared_job, shared_lists = share(job), share(lists)
-    count = job.found.rows.shape[0]
-    sums, cursors, reach = stack(np.float32, _BLOCK), at(cursor_room, 0), at(lists.reaches, 0)
-    zeros, near = splat(np.float32(0), _LANES), stack(np.float32, _LANES)
-    for i in range(0, _BLOCK, _LANES):
-        store(sums, i, zeros)
-    for query in range(count):
-        longest = 0
-        for term in range(terms.starts[query], terms.starts[query + 1]):
-            column = terms.columns[term]
-            if column >= 0:
-                first, end = index.starts[column], index.starts[column + 1]
-                cursors[term] = (
-                    _first_from(at(index.positions, 0), first, end, start) if start else first
-                )
-                longest = max(longest, end - first)
-        if longest < terms.rare:
+    sums, cursors = stack(np.float32, _BLOCK), at(cursor_room, 0)
+    for i in range(_BLOCK):
+        sums[i] = 0
+    for query in range(job.found.rows.shape[0]):
+        if _seek(index, terms, query, cursors, start) < terms.rare:
             _collect_rare(shared_job, index, terms, query, cursors, start, stop)
             continue
-
         shortlist.begin(shared_job, lists, 0, query, False)
-        relative = (terms.starts[query + 1] - terms.starts[query] + 16) * 2.0**-23
-        shrink, own = np.float32(1 - relative), np.float32(terms.squares[query] * (1 - relative))
-        limit = np.float32((reach[0] + terms.error) ** 2)
         for low in range(start, stop, _BLOCK):
-            high, i = min(low + _BLOCK, stop), low
-            job.counts[COMPARED] += high - low
+            high = min(low + _BLOCK, stop)
             _accumulate(index, terms, query, cursors, sums, low, high)
-            while i < high:
-                least = multiply_add(load(index.squares, i, _LANES), shrink, own)
-                least = multiply_add(load(sums, i - low, _LANES), -2, least)
-                store(sums, i - low, zeros)
-                hits = bits(least <= limit)
-                if hits:
-                    job.counts[LISTED] += count_bits(hits)
-                    store(near, 0, least)
-                    while hits:
-                        hit = lowest_bit(hits)
-                        hits &= hits - 1
-                        spread = 2.5 * relative * (at(index.squares, i)[hit] + terms.squares[query])
-                        lower = math.sqrt(max(near[hit], 0.0)) - terms.error
-                        upper = math.sqrt(max(near[hit], 0.0) + spread) + terms.error
-                        row = at(index.members, i)[hit]
-                        shortlist.offer(shared_job, lists, 0, query, (lower, upper), row)
-                    if shortlist.is_due(lists, 0):
-                        shortlist.settle(shared_job, shared_lists, 0, query, False)
-                        limit = np.float32((reach[0] + terms.error) ** 2)
-                i += _LANES
+            _list_block(shared_job, shared_lists, index, terms, query, (sums, low, high))
         shortlist.settle(shared_job, shared_lists, 0, query, True)
 
 
-def _query_work(survey: Survey) -> costs.Work:
+def _query_work(survey: RowSurvey) -> costs.Work:
     """For a query like the stored rows."""
     sample = coordinates.sample_of(survey.members, 256)
     counts = np.unique(survey.data[sample].indices, return_counts=True)[1]
@@ -256,7 +276,7 @@ class Inverted(Structure):
                     np.empty_like(terms.columns),
                     shortlists(1, request.k, units, burst=_LANES),
                 )
-                _sweep(job, self._postings, terms, cursors, lists, start, stop)
+                _search(job, self._postings, terms, cursors, lists, start, stop)
 
             return run
 
@@ -270,15 +290,15 @@ class InvertedStrategy(Strategy):
     def serves(self, data: Rows, metric: Metric) -> bool:
         return is_sparse(data) and metric.geometry.has_dot_products
 
-    def cost(self, survey: Survey, load: Workload, rival: float) -> Estimate:
+    def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate:
         values = survey.data.nnz * survey.count / survey.data.shape[0]
         searching = survey.learn(_query_work) | {"inverted: call": 1 / load.batch}
         searching |= costs.measuring(survey.data, survey.metric, load.k, scattered=True)
         return Estimate({"inverted: build": 1, "inverted: value": values}, searching)
 
-    def footprint(self, survey: Survey, plan: Plan) -> float:
+    def footprint(self, survey: RowSurvey, plan: Plan) -> float:
         return survey.count * (4 + 16 * survey.data.nnz / survey.data.shape[0])
 
-    def build(self, survey: Survey, members: Members, plan: Plan, threads: int) -> Inverted:
+    def build(self, survey: RowSurvey, members: Members, plan: Plan, threads: int) -> Inverted:
         seconds = costs.seconds(survey.learn(_query_work))
         return Inverted(survey.data, members, survey.metric, seconds)

@@ -11,7 +11,7 @@ from nearkin.search.metrics import Metric
 from nearkin.search.strategies.inverted import InvertedStrategy
 from nearkin.search.strategies.scan import ScanStrategy
 from nearkin.search.strategies.screen import ProjectionStrategy, ScreenStrategy
-from nearkin.search.strategies.strategy import Plan, Strategy, Survey, Workload
+from nearkin.search.strategies.strategy import Plan, RowSurvey, Strategy, Workload
 from nearkin.search.strategies.tree import TreeStrategy
 
 # Those that cost the most to estimate come last, when there is a good plan to measure that against.
@@ -31,7 +31,7 @@ def applicable(data: Rows, metric: Metric) -> list[str]:
     return [name for name, strategy in STRATEGIES.items() if strategy.serves(data, metric)]
 
 
-def choose(survey: Survey, load: Workload, built: Container[str], forced: str = "auto") -> Plan:
+def choose(survey: RowSurvey, load: Workload, built: Container[str], forced: str = "auto") -> Plan:
     """The cheapest plan, or the `forced` one. What is `built` costs nothing more to build."""
     best = Plan("", math.inf, 0)
     names = applicable(survey.data, survey.metric)

@@ -16,7 +16,14 @@ from nearkin.search.metrics import Metric
 from nearkin.search.results import nothing_found
 from nearkin.search.strategies import costs
 from nearkin.search.strategies.request import NO_INTEGERS, Members, SearchRequest, Span
-from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Structure, Survey, Workload
+from nearkin.search.strategies.strategy import (
+    Estimate,
+    Plan,
+    RowSurvey,
+    Strategy,
+    Structure,
+    Workload,
+)
 
 LARGEST_COLLECTED = 8192  # above this k, sorting every row beats keeping results in order
 _QUERY_BLOCK = 64
@@ -73,10 +80,10 @@ class ScanStrategy(Strategy):
     def serves(self, data: Rows, metric: Metric) -> bool:
         return True
 
-    def cost(self, survey: Survey, load: Workload, rival: float) -> Estimate:
+    def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate:
         return Estimate({}, scan_work(survey.data, survey.metric, survey.count, load))
 
-    def build(self, survey: Survey, members: Members, plan: Plan, threads: int) -> Scan:
+    def build(self, survey: RowSurvey, members: Members, plan: Plan, threads: int) -> Scan:
         return Scan(members)
 
 

@@ -16,7 +16,7 @@ from nearkin.search.metrics import Metric
 from nearkin.search.strategies import duplicates, guessing, planner
 from nearkin.search.strategies.coordinates import sample_of
 from nearkin.search.strategies.request import Members, SearchRequest
-from nearkin.search.strategies.strategy import Plan, Structure, Survey, Workload
+from nearkin.search.strategies.strategy import Plan, RowSurvey, Structure, Workload
 
 
 class Built(NamedTuple):
@@ -37,7 +37,7 @@ class Built(NamedTuple):
 
 class Selection:
     def __init__(self, data: Rows, members: Members, metric: Metric) -> None:
-        self._survey = Survey(data, members, metric)
+        self._survey = RowSurvey(data, members, metric)
         self._built: dict[str, Built] = {}
         self._last: tuple[object, Plan] | None = None
         self._sample: Selection | None = None

@@ -42,15 +42,15 @@ class Estimate(NamedTuple):
         return Plan(strategy, *seconds, self.components)
 
 
-class Survey:
+class RowSurvey:
     """Some rows, and what strategies have learnt from samples of them."""
 
     def __init__(self, data: Rows, members: Members, metric: Metric) -> None:
         self.data, self.members, self.metric = data, members, metric
         self.count, self.width = len(members), data.shape[1]
-        self._learnt: dict[Callable[[Survey], Any], Any] = {}
+        self._learnt: dict[Callable[[RowSurvey], Any], Any] = {}
 
-    def learn(self, study: Callable[["Survey"], Finding]) -> Finding:
+    def learn(self, study: Callable[["RowSurvey"], Finding]) -> Finding:
         """`study(self)`, remembered. It takes no lock, which a forked child could inherit held."""
         if study not in self._learnt:
             self._learnt[study] = study(self)
@@ -76,14 +76,14 @@ class Strategy:
     def serves(self, data: Rows, metric: Metric) -> bool:
         raise NotImplementedError
 
-    def cost(self, survey: Survey, load: Workload, rival: float) -> Estimate | None:
+    def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate | None:
         """None if it is unlikely to beat `rival` seconds by enough to pay for finding out."""
         raise NotImplementedError
 
-    def footprint(self, survey: Survey, plan: Plan) -> float:
+    def footprint(self, survey: RowSurvey, plan: Plan) -> float:
         """About how many bytes the structure would keep."""
         return 0
 
-    def build(self, survey: Survey, members: Members, plan: Plan, threads: int) -> Structure:
+    def build(self, survey: RowSurvey, members: Members, plan: Plan, threads: int) -> Structure:
         """A structure over `members`: the survey's, less any copies."""
         raise NotImplementedError

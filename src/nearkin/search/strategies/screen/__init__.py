@@ -20,7 +20,7 @@ from nearkin.search.strategies.request import Members
 from nearkin.search.strategies.screen import choice, coders, codes, projection, regions
 from nearkin.search.strategies.screen.screen import Screen, tile_work
 from nearkin.search.strategies.screen.tiles import TERMS, Kind
-from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Survey, Workload
+from nearkin.search.strategies.strategy import Estimate, Plan, RowSurvey, Strategy, Workload
 
 _NARROWEST_PROJECTION = 96
 _SURVIVORS_OVER_TRIAL = 4  # by the counters: 1.4 on Gaussian rows, 4 on images and 10 on clusters
@@ -38,7 +38,7 @@ def _kind(metric: Metric) -> Kind:
     )
 
 
-def _sweeping(survey: Survey, code_bytes: int, load: Workload, survivors: float) -> Work:
+def _sweeping(survey: RowSurvey, code_bytes: int, load: Workload, survivors: float) -> Work:
     """One query's work. `survivors` are measured beside its k neighbours."""
     tile, count = choice.candidates(_kind(survey.metric))[0], survey.count
     guessed = guessing.suits(load.k, count, load.batch)
@@ -53,21 +53,21 @@ def _sweeping(survey: Survey, code_bytes: int, load: Workload, survivors: float)
     )
 
 
-def _encoding(survey: Survey, code_bytes: int) -> Work:
+def _encoding(survey: RowSurvey, code_bytes: int) -> Work:
     per_byte = "screen: encode bits" if survey.metric.geometry.is_discrete else "screen: encode"
     return {"screen: build": 1, "screen: row": survey.count, per_byte: survey.count * code_bytes}
 
 
-def _code_bytes(survey: Survey) -> int:
+def _code_bytes(survey: RowSurvey) -> int:
     return -(-survey.width // 8) if survey.metric.geometry.is_discrete else survey.width
 
 
-def _looks_binary(survey: Survey) -> bool:
+def _looks_binary(survey: RowSurvey) -> bool:
     sample = survey.data[coordinates.sample_of(survey.members, 64)]
     return isinstance(sample, Bits) or as_flags(sample) is not None
 
 
-def _centred(survey: Survey) -> coordinates.Coordinates:
+def _centred(survey: RowSurvey) -> coordinates.Coordinates:
     return coordinates.centred(survey.data, survey.members, survey.metric)
 
 
@@ -79,7 +79,7 @@ class ScreenStrategy(Strategy):
         suits = geometry.has_dot_products or geometry.norm is Norm.SUM or geometry.is_discrete
         return suits and not is_sparse(data) and data.shape[1] <= codes.WIDEST
 
-    def cost(self, survey: Survey, load: Workload, rival: float) -> Estimate | None:
+    def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate | None:
         is_hamming = survey.metric.geometry.space is Space.CELLS
         if rival < math.inf and is_hamming and not survey.learn(_looks_binary):
             return None  # the bound is weak for values other than 0 and 1
@@ -89,10 +89,10 @@ class ScreenStrategy(Strategy):
             _encoding(survey, code_bytes), _sweeping(survey, code_bytes, load, survivors)
         )
 
-    def footprint(self, survey: Survey, plan: Plan) -> float:
+    def footprint(self, survey: RowSurvey, plan: Plan) -> float:
         return survey.count * (round_up(_code_bytes(survey), 8) + _TERM_BYTES)
 
-    def build(self, survey: Survey, members: Members, plan: Plan, threads: int) -> Screen:
+    def build(self, survey: RowSurvey, members: Members, plan: Plan, threads: int) -> Screen:
         kind, coder = _kind(survey.metric), coders.Coder()
         if kind is Kind.BITS:
             coder = coders.BitCoder(survey.width, survey.metric.geometry.space)
@@ -103,15 +103,15 @@ class ScreenStrategy(Strategy):
         return Screen(survey.data, coder, regions.RowOrder(members), threads)
 
 
-def _is_flat(survey: Survey) -> bool:
+def _is_flat(survey: RowSurvey) -> bool:
     return projection.looks_flat(survey.data, survey.members, survey.learn(_centred))
 
 
-def _spectrum(survey: Survey) -> projection.Spectrum:
+def _spectrum(survey: RowSurvey) -> projection.Spectrum:
     return projection.Spectrum.of(survey.data, survey.members, survey.learn(_centred))
 
 
-def _trial(survey: Survey) -> projection.ProjectionTrial:
+def _trial(survey: RowSurvey) -> projection.ProjectionTrial:
     return survey.learn(_spectrum).trial(survey.data, survey.members)
 
 
@@ -125,7 +125,7 @@ class ProjectionStrategy(Strategy):
             and projection.STRIP < data.shape[1] <= codes.WIDEST
         )
 
-    def cost(self, survey: Survey, load: Workload, rival: float) -> Estimate | None:
+    def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate | None:
         if rival < math.inf:
             looking = 0.02 + survey.width * 1e-4  # seconds, for the spectrum and the trial
             if (
@@ -150,10 +150,10 @@ class ProjectionStrategy(Strategy):
 
         return min(map(estimate, trial.bounds), key=lambda each: each.plan(self.name).total(load))
 
-    def footprint(self, survey: Survey, plan: Plan) -> float:
+    def footprint(self, survey: RowSurvey, plan: Plan) -> float:
         return survey.count * (plan.components + 8 + _TERM_BYTES + 8)  # with order and boxes
 
-    def build(self, survey: Survey, members: Members, plan: Plan, threads: int) -> Screen:
+    def build(self, survey: RowSurvey, members: Members, plan: Plan, threads: int) -> Screen:
         spectrum = survey.learn(_spectrum)
         leading, order, rounding = spectrum.leading(), regions.RowOrder(members), 0.0
         if leading is not None and leading.rounding <= regions.LARGEST_ROUNDING:

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from nearkin.search.kernels.jit import inline, kernel, short_loops
 from nearkin.search.kernels.matrix import round_up
 from nearkin.search.kernels.memory import CACHE_LINE, Pointer, at, reinterpret, stack
+from nearkin.search.kernels.shuffles import transpose
 from nearkin.search.kernels.simd import LANES
 from nearkin.search.kernels.vectors import (
     Vector,
@@ -36,7 +37,6 @@ from nearkin.search.kernels.vectors import (
     splat,
     square_root,
     store,
-    transpose,
 )
 from nearkin.search.strategies.coordinates import Placing, place_members
 from nearkin.search.strategies.screen.tiles import (

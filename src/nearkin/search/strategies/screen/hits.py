@@ -66,7 +66,7 @@ _MINIMA = 2 * LANES
 _PADDED_MINIMA = _MINIMA + LANES
 
 
-class Comparison(NamedTuple):
+class Screening(NamedTuple):
     """Coded rows, a block of coded queries, and how to compare them."""
 
     rows: Codes
@@ -85,7 +85,7 @@ class Sweep(NamedTuple):
     """What the steps of one sweep share."""
 
     job: Pointer
-    comparison: Pointer
+    screening: Pointer
     lists: Pointer
     values: Pointer
     hits: Pointer
@@ -129,9 +129,9 @@ def _bounding(lanes: int) -> Callable[..., Any]:
     @inline
     def bounds(state: Sweep, group: int, low: int, place: int, row: int) -> tuple[Vector, Vector]:
         """Lower and upper bounds from a group's query to a panel's rows, from `row` on."""
-        comparison = state.comparison[0]
-        query = at(comparison.queries.terms, group * TERMS * MOST_QUERIES + place)
-        terms = at(comparison.rows.terms, (low + (row & -LANES)) * TERMS + (row & (LANES - 1)))
+        screening = state.screening[0]
+        query = at(screening.queries.terms, group * TERMS * MOST_QUERIES + place)
+        terms = at(screening.rows.terms, (low + (row & -LANES)) * TERMS + (row & (LANES - 1)))
         radii, query_radius = load(terms, RADIUS * LANES, lanes), query[RADIUS * MOST_QUERIES]
         lengths, query_length = load(terms, LENGTH * LANES, lanes), query[LENGTH * MOST_QUERIES]
         squares = load(terms, SQUARE * LANES, lanes) + query[SQUARE * MOST_QUERIES]
@@ -140,10 +140,10 @@ def _bounding(lanes: int) -> Callable[..., Any]:
 
         least = maximum(multiply_add(values, scales, squares), 0)
         most = multiply_add(squares, _UPPER_ROUNDING, least)
-        most = multiply_add(lengths, comparison.remainder_weight * query_length, most)
+        most = multiply_add(lengths, screening.remainder_weight * query_length, most)
         both = radii + query_radius
         lower, upper = square_root(least) - both, square_root(most) + both
-        if comparison.at_right_angles:
+        if screening.at_right_angles:
             shift = multiply_add(radii, query_length, lengths * query_radius) * 2
             shift = multiply_add(squares, _ANGLE_ROUNDING, shift)
             lower = maximum(square_root(least - shift), lower)  # which passes over NaN
@@ -158,22 +158,22 @@ _bounds_of_one, _bounds_of_block = _bounding(1), _bounding(LANES)
 
 @inline
 def queries_of(state: Sweep, group: int) -> range:
-    size = state.comparison[0].queries.starts.shape[2]
+    size = state.screening[0].queries.starts.shape[2]
     return range(group * size, min(group * size + size, state.job[0].found.limits.size))
 
 
 @inline
 def _run_tile(state: Sweep, group: int, part: tuple[int, int, int]) -> None:
-    comparison, outputs = state.comparison[0], (state.values, state.hits)
+    screening, outputs = state.screening[0], (state.values, state.hits)
     reaches = at(state.lists[0].reaches, queries_of(state, group).start)
-    tile, words = comparison.tile, comparison.words
-    compare_panel(tile, words, comparison.rows, part, comparison.queries, group, reaches, outputs)
+    tile, words = screening.tile, screening.words
+    compare_panel(tile, words, screening.rows, part, screening.queries, group, reaches, outputs)
 
 
 @inline
 def _list(state: Sweep, query: int, lower: np.float32, upper: np.float32, position: int) -> None:
     job, lists = state.job, state.lists[0]
-    row = at(state.comparison[0].members, position)[0]
+    row = at(state.screening[0].members, position)[0]
     if not is_restricted(job[0].rules):
         shortlist.add(lists, query, lower, upper, row)
     elif not shortlist.offer(job, lists, query, query, (lower, upper), row):
@@ -189,7 +189,7 @@ def _find_audiences(shared: Pointer, low: int, high: int) -> None:
     state = shared[0]
     if state.audiences[PANEL] != low:
         state.audiences[PANEL] = low
-        members = at(state.comparison[0].members, low)
+        members = at(state.screening[0].members, low)
         for row in range(high - low):
             state.audiences[row] = audience(state.job[0].rules, members[row])
 

@@ -13,7 +13,7 @@ from nearkin.search.strategies import costs
 from nearkin.search.strategies.request import RangeSearch, SearchRequest, Span
 from nearkin.search.strategies.screen import choice, codes, tiles
 from nearkin.search.strategies.screen.coders import Coder, Encoding
-from nearkin.search.strategies.screen.hits import Comparison
+from nearkin.search.strategies.screen.hits import Screening
 from nearkin.search.strategies.screen.regions import RowOrder
 from nearkin.search.strategies.screen.sweep import MOST_GROUPS, sweep
 from nearkin.search.strategies.screen.tiles import PANEL, RUN, Tile
@@ -94,7 +94,7 @@ class Screen(Structure):
         panels = _STRETCH_BYTES // (panel * (coder.code_bytes + 16) * -(-count // tile.queries))
         query_codes, encode = coder.query_encoding(queries, tile)
         regions, locate = self._order.locating(queries)
-        comparison = Comparison(
+        screening = Screening(
             self._rows,
             self._members,
             query_codes,
@@ -113,7 +113,7 @@ class Screen(Structure):
                 lists = idle.pop()
             except IndexError:  # each thread needs its own
                 lists = shortlists(count, k, coder.units, burst=PANEL, spare=spare)
-            sweep(job, comparison, lists, start, stop)
+            sweep(job, screening, lists, start, stop)
             idle.append(lists)
 
         return lambda: (encode(), locate()), search

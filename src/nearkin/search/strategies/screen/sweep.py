@@ -15,7 +15,7 @@ from nearkin.search.strategies.screen import regions
 from nearkin.search.strategies.screen.hits import (
     ALL_RUNS,
     PADDED_PANEL,
-    Comparison,
+    Screening,
     Sweep,
     open_panel,
     queries_of,
@@ -31,14 +31,14 @@ _HOPELESS = 4  # once 1 row in this many has been measured, measuring them all i
 
 @inline
 def _runs_in_reach(state: Sweep, group: int, low: int) -> int:
-    comparison = state.comparison[0]
-    if not comparison.regions.boxes.size:
+    screening = state.screening[0]
+    if not screening.regions.boxes.size:
         return ALL_RUNS
     runs, queries = 0, queries_of(state, group)
     for query in queries:
-        radius = comparison.queries.terms[group, RADIUS, query - queries.start]
+        radius = screening.queries.terms[group, RADIUS, query - queries.start]
         margin = at(state.lists[0].reaches, query)[0] + radius
-        runs |= regions.runs_within(comparison.regions, low, query, margin)
+        runs |= regions.runs_within(screening.regions, low, query, margin)
     return runs
 
 
@@ -49,7 +49,7 @@ def _visit(shared: Pointer, group: int, low: int, high: int, patience: int) -> N
     queries, abandoned = queries_of(state, group), state.abandoned[group]
     left = abandoned
     while left:
-        members = at(state.comparison[0].members, low)
+        members = at(state.screening[0].members, low)
         collect_run(state.job, queries.start + lowest_bit(left), members, high - low)
         left &= left - 1
     screened = len(queries) - count_bits(abandoned)
@@ -81,12 +81,12 @@ def _scattering_step(count: int) -> int:
 
 
 @kernel
-def sweep(job: Job, comparison: Comparison, lists: Shortlists, start: int, stop: int) -> None:
+def sweep(job: Job, screening: Screening, lists: Shortlists, start: int, stop: int) -> None:
     """Offer every query the rows at positions `start` to `stop`."""
     short_loops()
     state = Sweep(
         share(job),
-        share(comparison),
+        share(screening),
         share(lists),
         stack(np.float32, _VALUES),
         stack(np.int64, HIT_WORDS),
@@ -97,9 +97,9 @@ def sweep(job: Job, comparison: Comparison, lists: Shortlists, start: int, stop:
     state.audiences[PANEL] = -1
     count, k = job.found.rows.shape
     groups, panel, stretch = (
-        comparison.queries.starts.shape[0],
-        comparison.panel,
-        comparison.stretch,
+        screening.queries.starts.shape[0],
+        screening.panel,
+        screening.stretch,
     )
     for query in range(count):
         shortlist.begin(state.job, lists, query, query, shortlist.can_tighten(state.job))
@@ -108,7 +108,7 @@ def sweep(job: Job, comparison: Comparison, lists: Shortlists, start: int, stop:
     for group in range(groups):
         state.abandoned[group] = 0
         first = regions.nearest_panel(
-            comparison.regions, queries_of(state, group).start, start, stop
+            screening.regions, queries_of(state, group).start, start, stop
         )
         open_panel(shared, group, first, min(first + panel, stop))
         job.counts[COMPARED] += len(queries_of(state, group)) * min(panel, stop - first)

@@ -15,7 +15,14 @@ from nearkin.search.metrics import Metric, Norm, Space
 from nearkin.search.results import nothing_found
 from nearkin.search.strategies import coordinates, costs
 from nearkin.search.strategies.request import NO_RULES, Members, SearchRequest
-from nearkin.search.strategies.strategy import Estimate, Plan, Strategy, Structure, Survey, Workload
+from nearkin.search.strategies.strategy import (
+    Estimate,
+    Plan,
+    RowSurvey,
+    Strategy,
+    Structure,
+    Workload,
+)
 from nearkin.search.strategies.tree.descend import TreeNorm, descend, find_audiences
 
 _PLACE_ROWS = 1 << 15
@@ -122,7 +129,7 @@ class Tree(Structure):
         pool.run(answer, pool.slices(count, int(max(size, 200e-6 / seconds)) + 1), request.threads)
 
 
-def _share_compared(survey: Survey) -> float:
+def _share_compared(survey: RowSurvey) -> float:
     """The share of rows that a query is compared with, in a tree over a sample."""
     data, metric = survey.data, survey.metric
     sample = coordinates.sample_of(survey.members, _TRIAL_ROWS)
@@ -141,7 +148,7 @@ class TreeStrategy(Strategy):
     def serves(self, data: Rows, metric: Metric) -> bool:
         return isinstance(data, np.ndarray) and not metric.geometry.is_discrete and metric.p >= 1
 
-    def cost(self, survey: Survey, load: Workload, rival: float) -> Estimate | None:
+    def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate | None:
         count, width = survey.count, survey.width
         steps = count * (math.log2(count / 16 + 2) + 6)
         building = {"tree: build": 1, "tree: row level": steps, "tree: value level": steps * width}
@@ -167,8 +174,8 @@ class TreeStrategy(Strategy):
         }
         return Estimate(building, searching | costs.calling("tree", load.batch))
 
-    def footprint(self, survey: Survey, plan: Plan) -> float:
+    def footprint(self, survey: RowSurvey, plan: Plan) -> float:
         return survey.count * (4 * round_up(survey.width + 1, 4) + survey.width + 1)
 
-    def build(self, survey: Survey, members: Members, plan: Plan, threads: int) -> Tree:
+    def build(self, survey: RowSurvey, members: Members, plan: Plan, threads: int) -> Tree:
         return Tree(survey.data, members, survey.metric, threads)

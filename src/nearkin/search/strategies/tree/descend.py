@@ -35,6 +35,7 @@ from nearkin.search.kernels.memory import (
     stack,
 )
 from nearkin.search.kernels.shortlist import Shortlists
+from nearkin.search.kernels.shuffles import insert_sorted, least_half
 from nearkin.search.kernels.vectors import (
     Vector,
     bits,
@@ -42,10 +43,8 @@ from nearkin.search.kernels.vectors import (
     count_bits,
     differs,
     float_bits,
-    insert_sorted,
     keep,
     lane_numbers,
-    least_half,
     load,
     lowest_bit,
     smallest,
