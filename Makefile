@@ -16,7 +16,8 @@ floors: .venv-floors/ready
 
 # scikit-learn's own neighbours tests, with our classes in place of its own.
 parity: .venv-test/ready
-	PYTHONPATH=tests/estimators .venv-test/bin/python -m pytest -q -p scikit_learns_suite --pyargs \
+	PYTHONPATH=tests/estimators SKLEARN_RUN_FLOAT32_TESTS=1 \
+		.venv-test/bin/python -m pytest -q -p scikit_learns_suite --pyargs \
 		$(addprefix sklearn.neighbors.tests.test_,neighbors graph neighbors_pipeline)
 
 lint: .venv-test/ready

@@ -94,7 +94,7 @@ def main():
     options = parser.parse_args()
 
     def measure(job, library, load):
-        return apart(timed, job, library, load, 1e-9 if options.quick else 2)
+        return apart(timed, job, library, load, 1e-9 if options.quick else 0.5)
 
     def compare(title, job, load, target):
         (ours, answer), (theirs, expected) = (
@@ -118,6 +118,8 @@ def main():
         workloads = [("Gaussian", gaussian(5_000, 16, 20), 1)]
     else:
         workloads = [("Fashion-MNIST", datasets.fashion, 10)]
+        for name in ("optdigits", "pendigits", "letter"):
+            workloads.append((name, partial(datasets.small_table, name), 1))
     workloads += [(path.stem, partial(read_split, path), 1) for path in options.splits]
     for name, load, target in workloads:
         ours = compare(f"fit + predict, {name}", fit_and_predict, load, target)
