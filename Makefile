@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test floors parity lint bench
+.PHONY: demo test floors parity wheel platforms lint bench
 
 demo: .venv-demo/ready
 	mkdir -p build
@@ -19,6 +19,12 @@ parity: .venv-test/ready
 	PYTHONPATH=tests/estimators SKLEARN_RUN_FLOAT32_TESTS=1 \
 		.venv-test/bin/python -m pytest -q -p scikit_learns_suite --pyargs \
 		$(addprefix sklearn.neighbors.tests.test_,neighbors graph neighbors_pipeline)
+
+wheel:
+	PYTHON=$(PYTHON) .ci/wheel
+
+platforms: .venv-test/ready
+	.ci/platforms
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .

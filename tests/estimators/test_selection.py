@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import cohen_kappa_score, get_scorer, make_scorer
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
@@ -49,6 +50,8 @@ MEANS += ["neg_brier_score", "top_k_accuracy", "neg_mean_squared_error", "neg_me
     ],
 )
 def test_scorers_agree_with_scikit_learn(scoring, y):
+    if sklearn.__version__.startswith("1.6.") and scoring == "neg_brier_score" and len(set(y)) > 2:
+        pytest.skip("its Brier score is for two classes")
     results = KNeighborsClassifierCV([1, 4], scoring=scoring).fit(X, y).cv_results_
     expected = [
         get_scorer(scoring)(KNeighborsClassifier(**params).fit(X, y), None, y)
