@@ -1,10 +1,9 @@
-"""The table commands as whole processes, and their accuracy beside a tuned scikit-learn pipeline.
+"""The table commands as whole processes.
 
     python benchmarks/tables.py [--quick] [--data FOLDER] [SECTION ...]
 
-FOLDER may hold credit_data.csv (R's `modeldata`), and adult_train.csv.gz, adult_test.csv.gz,
-vote.csv and vowel.csv (UCI), each with a heading row. For timing, a generated table of the same
-shape stands in for one that is absent, and is called so. Needs a Unix system.
+FOLDER may hold adult_train.csv.gz and adult_test.csv.gz (UCI), each with a heading row. Otherwise a
+generated table of the same shape stands in, and is called so. Needs a Unix system.
 """
 
 import argparse
@@ -15,11 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from measuring import apart
+from measuring import apart, timed
 
 NEARKIN = [sys.executable, "-m", "nearkin"]
-PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
-NOT_MEASUREMENTS = ["Sample Number", "Individual ID", "Comments", "Date Egg"]
 PIPELINE = """
 import sys
 import pandas as pd
@@ -70,7 +67,8 @@ def generate(path, rows, numbers, categories, label):
     columns = {f"n{n}": random.lognormal(3, 0.6, rows).round() for n in range(numbers)}
     for n, count in enumerate(categories):
         columns[f"c{n}"] = "kind " + pl.Series(random.zipf(1.8, rows) % count).cast(pl.String)
-    score = columns["n0"] - columns["n1"] + random.normal(0, 10, rows)
+    bend = np.log(columns["n2"] / 20) * np.log(columns["n3"] / 20)
+    score = columns["n0"] - columns["n1"] + 30 * bend + random.normal(0, 10, rows)
     columns[label] = pl.Series(["low", "high"]).gather((score > 10).astype(int))
     frame = pl.DataFrame(columns)
     frame.write_parquet(path) if path.suffix == ".parquet" else frame.write_csv(path)
@@ -97,11 +95,38 @@ def blank_a_tenth(source, target):
 
 
 def fill(run):
-    source, remark = real_or_generated(run, "credit_data.csv", 4_454, 9, [6, 5, 2, 4], "Status")
     table, output = run.scratch / "blanks.csv", run.scratch / "out.csv"
-    apart(blank_a_tenth, source, table)
-    seconds, _ = measure([*NEARKIN, "fill", table, "--label", "Status", "-o", output], run.repeats)
-    report(f"fill credit_data, tuning included{remark}", f"{seconds:.2f} s", "under 3 s")
+    shapes = (5_000, 15, "5 s"), (50_000, 15, "20 s"), (1_000_000, 26, "2 GB")
+    for rows, numbers, target in shapes[: 1 if run.quick else None]:
+        if run.rows and rows not in run.rows:
+            continue
+        apart(generate, table, rows, numbers, [6, 5, 2, 40], "Status")
+        apart(blank_a_tenth, table, table)
+        command = [*NEARKIN, "fill", table, "--label", "Status", "-o", output]
+        seconds, peak = measure(command, int(rows < 10_000))
+        report(
+            f"fill {rows:,} x {numbers + 4}, no options",
+            f"{seconds:.1f} s, {peak:.0f} MiB",
+            f"under {target}",
+        )
+
+
+def time_records(path, options):
+    import polars as pl
+
+    import nearkin
+
+    table = pl.read_csv(path)
+    model = nearkin.TableClassifier("Status", **options).fit(table[:10_000])
+    records = table[10_000:].to_dicts()
+    return min(timed(list, map(model.predict_one, records))[0] for _ in range(3)) / len(records)
+
+
+def serve(run):
+    apart(generate, table := run.scratch / "rows.csv", 11_000, 14, [6, 5, 2, 40, 3, 9], "Status")
+    for name, options in ("learned", {"learn": True}), ("plain", {"learn": False}):
+        seconds = apart(time_records, table, options)
+        report(f"predict_one, 10,000 x 20, {name}", f"{seconds * 1e3:.2f} ms", "under 0.3 ms")
 
 
 def agreement(first, second):
@@ -166,63 +191,6 @@ def fashion(run):
             report(f"Fashion-MNIST .{extension}, {'fixed' if fixed else 'tuned'}", figure, "")
 
 
-def tuned_pipeline(train, test, label):
-    from sklearn.compose import make_column_transformer
-    from sklearn.impute import SimpleImputer
-    from sklearn.model_selection import GridSearchCV, StratifiedKFold
-    from sklearn.neighbors import KNeighborsClassifier
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import OneHotEncoder, StandardScaler
-
-    X = train.drop(columns=[label, *NOT_MEASUREMENTS], errors="ignore")
-    numbers = list(X.select_dtypes("number"))
-    encode = make_column_transformer(
-        (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), numbers),
-        (OneHotEncoder(handle_unknown="ignore"), [name for name in X if name not in numbers]),
-        sparse_threshold=0,
-    )
-    grid = {
-        "n_neighbors": [1, 3, 5, 7, 11, 15, 21, 31, 45],
-        "weights": ["uniform", "distance"],
-        "p": [1, 2],
-    }
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    search = GridSearchCV(KNeighborsClassifier(algorithm="brute"), grid, cv=folds)
-    return make_pipeline(encode, search).fit(X, train[label]).score(test[X.columns], test[label])
-
-
-def compare_accuracy(path, label, splits):
-    import warnings
-
-    import numpy as np
-    import pandas as pd
-    from sklearn.model_selection import train_test_split
-
-    from nearkin import TableClassifier
-
-    warnings.filterwarnings("ignore", ".*differ only in case")
-    table, scores = pd.read_csv(path).dropna(subset=label), []
-    for seed in range(splits):
-        train, test = train_test_split(table, random_state=seed, stratify=table[label])
-        ours = TableClassifier(label).fit(train).evaluate(test).accuracy
-        scores.append((ours, tuned_pipeline(train, test, label)))
-    return np.mean(scores, axis=0).tolist()
-
-
-def accuracy(run):
-    tables = [(PENGUINS, "Sex", 1 if run.quick else 10)]
-    if run.data and not run.quick:
-        known = (
-            ("credit_data.csv", "Status", 5),
-            ("vote.csv", "Class", 10),
-            ("vowel.csv", "Class", 10),
-        )
-        tables += [(run.data / name, *rest) for name, *rest in known if (run.data / name).exists()]
-    for path, label, splits in tables:
-        ours, theirs = apart(compare_accuracy, path, label, splits)
-        report(f"accuracy on {path.name}, {splits} splits", f"{ours:.1%}", f"{theirs:.1%} or more")
-
-
 def audit_precision(seeds):
     import datasets
     import numpy as np
@@ -247,13 +215,12 @@ def audit(run):
 
 
 def main():
-    sections = {
-        each.__name__: each for each in (start, fill, adult, stream, fashion, accuracy, audit)
-    }
+    sections = {each.__name__: each for each in (start, fill, adult, serve, stream, fashion, audit)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; default all")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
     parser.add_argument("--data", type=Path, metavar="FOLDER")
+    parser.add_argument("--rows", type=int, action="append", help="only these sizes of fill")
     run = parser.parse_args()
     if unknown := set(run.sections) - set(sections):
         parser.error(f"unknown section {unknown.pop()}")

@@ -14,7 +14,7 @@ from nearkin.cli.options import (
 from nearkin.messages import warn
 
 if TYPE_CHECKING:
-    from nearkin.predict.results import Evaluation, RegressionEvaluation
+    from nearkin.predict.results import Evaluation
 
 _LISTED_CLASSES = 40
 
@@ -53,54 +53,19 @@ def command(
         terminal.say(f"Report written to {report}")
     if as_json:
         terminal.show_json(evaluation.to_dict())
-    elif isinstance(evaluation, Evaluation):
-        _show(evaluation)
     else:
-        _show_quantity(evaluation)
-    if isinstance(evaluation, Evaluation) and evaluation.advice:
-        warn(evaluation.advice)
+        terminal.show(evaluation.procedure)
+        terminal.show()
+        for name, value, remark in evaluation.figures():
+            terminal.show(f"{name:<20}{value:>9}   {remark}".rstrip())
+    if isinstance(evaluation, Evaluation):
+        if not as_json:
+            _show_classes(evaluation)
+        if evaluation.advice:
+            warn(evaluation.advice)
 
 
-def _show_figures(procedure: str, *figures: tuple[str, str, str]) -> None:
-    terminal.show(procedure)
-    terminal.show()
-    for name, value, remark in figures:
-        terminal.show(f"{name:<20}{value:>9}   {remark}".rstrip())
-
-
-def _show_quantity(scores: "RegressionEvaluation") -> None:
-    error = "" if scores.standard_error is None else f"standard error {scores.standard_error:.3f}"
-    _show_figures(
-        scores.procedure,
-        ("R squared", f"{scores.r2:.3f}", error),
-        ("Mean absolute error", f"{scores.mean_absolute_error:.5g}", ""),
-        (
-            "Baseline error",
-            f"{scores.baseline_error:.5g}",
-            f"always the mean, {scores.training_mean:.5g}",
-        ),
-        ("Inside the interval", f"{scores.interval_coverage:.1%}", "it aims at 80%"),
-    )
-
-
-def _show(scores: "Evaluation") -> None:
-    error = "" if scores.standard_error is None else f"standard error {scores.standard_error:.1%}"
-    _show_figures(
-        scores.procedure,
-        ("Accuracy", f"{scores.accuracy:.1%}", error),
-        (
-            "Balanced accuracy",
-            f"{scores.balanced_accuracy:.1%}",
-            "the mean of the classes' recalls",
-        ),
-        (
-            "Majority baseline",
-            f"{scores.majority_baseline:.1%}",
-            f"always {scores.majority_label!r}",
-        ),
-        ("Log loss", f"{scores.log_loss:.3f}", "of the probabilities; lower is better"),
-        ("AUC", "" if scores.auc is None else f"{scores.auc:.3f}", "0.5 is chance"),
-    )
+def _show_classes(scores: "Evaluation") -> None:
     terminal.show()
     classes = scores.classes
     if len(classes) > _LISTED_CLASSES:

@@ -1,9 +1,9 @@
 """The columns that a model measures, and how their cells become arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from nearkin.search import inputs
 
 TEXT = ColumnType("text")
 MICROSECONDS_A_DAY = 86_400e6
+_BLOCK_VALUES = 1 << 21
 # These join blank cells in one category. NA and None do not: they may be Namibia, or no garage.
 _BLANK_CATEGORIES = ["?", "n/a", "#n/a", "<na>", "\\n"]
 
@@ -116,9 +117,9 @@ class Features:
         codes = np.empty((count, len(self.categorical)), np.int32)
         for place, feature in enumerate(self.categorical):
             codes[:, place] = category_codes(feature, values[feature.name])
-        numbers = [_coordinates(each, values).alias(each.name) for each in self.numeric]
+        numbers = (_coordinates(each, values).alias(each.name) for each in self.numeric)
         terms = tuple(weigh_text(each, values[each.name]) for each in self.texts)
-        return Cells(_matrix(numbers, count), codes, terms)
+        return Cells(_matrix(numbers, (count, int(self.layout.widths.sum()))), codes, terms)
 
 
 def positions(cells: pl.Series, distinct: pl.Series) -> NDArray[np.int32]:
@@ -180,19 +181,34 @@ def is_too_large(integers: pl.Series) -> bool:
     return bool(max(map(abs, extremes)) > EXACT_INTEGERS)
 
 
-def _matrix(columns: list[pl.Series], count: int) -> NDArray[Any]:
-    """Side by side in the narrowest type that holds them all. A lone list is not copied."""
-    blocks = []
+def _blocks(columns: Iterable[pl.Series], most: int) -> Iterator[NDArray[Any]]:
+    """Each list, and the other columns at `most` so many at a time."""
     for is_list, run in groupby(columns, lambda column: column.dtype == pl.Array):
-        if not is_list:
-            frame = pl.DataFrame({str(place): column for place, column in enumerate(run)})
-            blocks.append(frame.to_numpy(order="c"))
-            continue
-        for column in run:
-            block = column.to_numpy()
+        while some := list(islice(run, 1 if is_list else most)):
+            if not is_list:
+                yield pl.DataFrame({str(place): each for place, each in enumerate(some)}).to_numpy(
+                    order="c"
+                )
+                continue
+            block = some[0].to_numpy()
             if block.dtype.kind != "f":
-                inputs.check_values(block, f"column {quote(column.name)}")
-            blocks.append(block.view(np.uint8) if block.dtype == bool else block)
-    if len(blocks) == 1:
-        return blocks[0]
-    return np.hstack(blocks) if blocks else np.empty((count, 0), np.float32)
+                inputs.check_values(block, f"column {quote(some[0].name)}")
+            yield block.view(np.uint8) if block.dtype == bool else block
+
+
+def _matrix(columns: Iterable[pl.Series], shape: tuple[int, int]) -> NDArray[Any]:
+    """Side by side in the narrowest type that holds them all. A lone list is not copied."""
+    matrix, start = np.empty((shape[0], 0), np.float32), 0
+    for block in _blocks(columns, max(_BLOCK_VALUES // max(shape[0], 1), 16)):
+        if block.shape == shape:
+            return block
+        if not start or not np.can_cast(block.dtype, matrix.dtype):
+            before, dtype = (
+                matrix,
+                np.promote_types(matrix.dtype, block.dtype) if start else block.dtype,
+            )
+            matrix = np.empty(shape, dtype)
+            matrix[:, :start] = before[:, :start]
+        matrix[:, start : start + block.shape[1]] = block
+        start += block.shape[1]
+    return matrix

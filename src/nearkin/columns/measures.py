@@ -29,9 +29,11 @@ class Cells(NamedTuple):
 
     def is_empty(self) -> NDArray[np.bool_]:
         """The rows about which nothing is known."""
-        empty = (self.codes < 0).all(axis=1) & np.isnan(self.numbers[:, :1]).all(axis=1)
+        empty = np.isnan(self.numbers[:, 0]) if self.numbers.size else np.ones(self.row_count, bool)
         if empty.any():
-            empty[empty] = np.isnan(self.numbers[empty]).all(axis=1)
+            empty[empty] = np.isnan(self.numbers[empty]).all(axis=1) & (self.codes[empty] < 0).all(
+                axis=1
+            )
             empty &= (self.unknown_text() == 1).all(axis=1)
         return empty
 

@@ -16,14 +16,14 @@ LIMITS = (-90, 90), (-180, 360)
 _SERIES = [(-1) ** term / math.factorial(2 * term + 1) for term in range(10, -1, -1)]
 
 
-def find_pairs(numbers: Mapping[str, pl.Series], words: Mapping[str, str]) -> dict[str, str]:
-    """The longitude column of each latitude column. `words` has each name's words."""
+def find_pairs(values: Mapping[str, pl.Series], words: Mapping[str, str]) -> dict[str, str]:
+    """The longitude of each latitude. `words` spell out the name of each column of numbers."""
 
     def fitting(pattern: re.Pattern[str], low: int, high: int) -> dict[str, str]:
         return {
-            pattern.sub("*", words[name]): name
-            for name, values in numbers.items()
-            if pattern.search(words[name]) and values.cast(pl.Float64).is_between(low, high).all()
+            pattern.sub("*", spelt): name
+            for name, spelt in words.items()
+            if pattern.search(spelt) and values[name].cast(pl.Float64).is_between(low, high).all()
         }
 
     latitudes, longitudes = fitting(_LATITUDE, *LIMITS[0]), fitting(_LONGITUDE, *LIMITS[1])

@@ -1,7 +1,7 @@
 """Which columns of a training table are measured, and why the others are left out."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,6 +64,26 @@ class Examples(NamedTuple):
     new: Table
 
 
+class _Labelled(Mapping[str, pl.Series]):
+    """The labelled rows of each column, taken when asked for: all at once would copy the table."""
+
+    def __init__(self, columns: dict[str, pl.Series], examples: Examples) -> None:
+        self._columns, self._guessed = columns, examples.guessed
+        self._rows = pl.Series(examples.labelled, dtype=pl.get_index_type())
+
+    def __getitem__(self, name: str) -> pl.Series:
+        values = self._columns[name]
+        if name in self._guessed:
+            values = only(values, pl.Series(~self._guessed[name]))
+        return values if len(self._rows) == len(values) else values.gather(self._rows)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+
 def assign_roles(table: Table, examples: Examples, choices: ColumnChoices) -> Roles:
     categorical = _columns(table, choices.categorical)
     forced = categorical | _columns(table, choices.features or ())
@@ -79,46 +99,34 @@ def assign_roles(table: Table, examples: Examples, choices: ColumnChoices) -> Ro
         names.sort(key=str.casefold)  # the order of a sum can decide a tie; a file's order must not
     typed = type_columns(table, {name: TEXT if name in categorical else None for name in names})
 
-    values: dict[str, pl.Series] = {}
+    values = _Labelled({name: unnamed(column) for name, (_, column) in typed.items()}, examples)
     usable: dict[str, Feature] = {}
     last_resorts: dict[str, Feature | None] = {}
+    missing = {}
     for name, (kind, column) in typed.items():
-        everything = unnamed(column)
-        known = (
-            only(everything, pl.Series(~examples.guessed[name]))
-            if name in examples.guessed
-            else everything
-        )
-        values[name] = (
-            known if len(examples.labelled) == len(table) else known.gather(examples.labelled)
-        )
-        if reason := _flatness(kind, values[name], choices.as_given):
+        everything, own = unnamed(column), values[name]
+        missing[name] = own.null_count()
+        if reason := _flatness(kind, own, choices.as_given):
             left_out[name] = reason
             continue
-        style = (
-            prose.style(_words(name), everything)
-            if kind == TEXT and name not in categorical
-            else prose.PLAIN
+        is_text = kind == TEXT and name not in categorical
+        style = prose.style(_words(name), everything) if is_text else prose.PLAIN
+        objection = style.objection or (
+            kind.format != CLOCK and _is_numbering(name, everything) and "id"
         )
-        if style.has_words and (name in forced or prose.tells(values[name], examples.kinds)):
-            usable[name] = prose.feature(name, values[name])
-        elif (
-            name in forced
-            or kind.format == CLOCK
-            or not (style.objection or _is_numbering(name, everything))
-        ):
-            usable[name] = _feature(table, name, kind, values[name])
+        if style.has_words and (name in forced or prose.tells(own, examples.kinds)):
+            usable[name] = prose.feature(name, own)
+        elif name in forced or not objection:
+            usable[name] = _feature(table, name, kind, own)
         else:
-            left_out[name] = style.objection or "id"
+            left_out[name] = objection
             if style.has_words or kind != TEXT:
-                last_resorts[name] = (
-                    None if style.has_words else _feature(table, name, kind, values[name])
-                )
+                last_resorts[name] = None if style.has_words else _feature(table, name, kind, own)
     if not usable:  # with nothing else to go by, a run of numbers or a text is what was measured
         usable = {
             name: each or prose.feature(name, values[name]) for name, each in last_resorts.items()
         }
-    for name in _lacking(examples.new, {name: values[name] for name in usable}, typed):
+    for name in _lacking(examples.new, {name: typed[name][0] for name in usable}, values):
         if name not in forced and len(usable) > 1:
             table.warn(f"{table.where(column=name)} is {LACKING}, so it is left out")
             left_out[name] = LACKING
@@ -135,7 +143,6 @@ def assign_roles(table: Table, examples: Examples, choices: ColumnChoices) -> Ro
             f"{table.name} has no column to measure distances with{f' ({why})' if why else ''}: "
             f"add one, or name one in {option('features')}"
         )
-    missing = {name: values[name].null_count() for name in usable}
     features = Features.of(
         list(usable.values()) if choices.as_given else _with_places(usable, values)
     )
@@ -143,8 +150,8 @@ def assign_roles(table: Table, examples: Examples, choices: ColumnChoices) -> Ro
 
 
 def _with_places(usable: dict[str, Feature], values: Mapping[str, pl.Series]) -> list[Feature]:
-    numbers = {name: values[name] for name, each in usable.items() if each.role == "number"}
-    pairs = places.find_pairs(numbers, {name: _words(name) for name in numbers})
+    words = {name: _words(name) for name, each in usable.items() if each.role == "number"}
+    pairs = places.find_pairs(values, words)
     return [
         each._replace(longitude=usable[pairs[name]]) if name in pairs else each
         for name, each in usable.items()
@@ -159,14 +166,16 @@ def _gaps(cells: pl.Series, kind: ColumnType) -> NDArray[np.bool_]:
     return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_null().to_numpy()
 
 
-def _lacking(new: Table, values: Mapping[str, pl.Series], typed: Mapping[str, Any]) -> list[str]:
+def _lacking(
+    new: Table, kinds: Mapping[str, ColumnType], values: Mapping[str, pl.Series]
+) -> list[str]:
     """The columns that nearly all of the `new` rows lack, and not by the chance of any row."""
     if len(new) < _FEWEST_LACKING:
         return []
     sample = new.frame.gather_every(len(new) // 1000 + 1)
     gaps = {
-        name: _gaps(unnamed(sample[new.column(name)]), typed[name][0])
-        for name in values
+        name: _gaps(unnamed(sample[new.column(name)]), kinds[name])
+        for name in kinds
         if new.has(name)
     }
     has_any = ~np.all(list(gaps.values()), axis=0)  # nothing helps a row that lacks them all
@@ -176,7 +185,7 @@ def _lacking(new: Table, values: Mapping[str, pl.Series], typed: Mapping[str, An
         name
         for name, lacks in gaps.items()
         if lacks[has_any].mean() >= _NEARLY_ALL
-        and ((_gaps(values[name], typed[name][0]).sum() + 1) / (len(values[name]) + 2)) ** count
+        and ((_gaps(values[name], kinds[name]).sum() + 1) / (len(values[name]) + 2)) ** count
         < _BY_CHANCE
     ]
 

@@ -1,8 +1,8 @@
 """Text as TF-IDF weights of its words and of pieces of them, in any script.
 
-A term is a word or a run of 3 to 5 letters in one, so inflections, typing slips and glued codes
-still match. In scripts that put no spaces between words it is a run of 1 to 3 characters. Terms are
-known by a 64-bit hash. Term 0 stands for all that the training rows do not have.
+A term is a word, a pair of words, or a run of 3 to 5 letters in a word, so that inflections, typing
+slips and glued codes still match. In scripts that put no spaces between words, runs have 1 to 3
+characters. Terms are known by a 64-bit hash. Term 0 stands for all that the training rows lack.
 """
 
 import unicodedata
@@ -24,25 +24,26 @@ _POWERS = np.cumprod(np.full(_LONGEST_TEXT + 4, _BASE))
 _UNSPACED = np.array([0x0E00, 0x10A0, 0x1780, 0x1800, 0x2600, 0xD7B0, 0xF900, 0xFB00, 0x1F000])
 
 
-class _Separators(dict[int, int]):
-    """For `str.translate`: punctuation and control characters become spaces."""
+class _Spacing(dict[int, str]):
+    """For `str.translate`: a mark or a symbol is a word of its own, and a control is a space."""
 
-    def __missing__(self, code: int) -> int:
-        self[code] = _SPACE if unicodedata.category(chr(code))[0] in "PZC" else code
+    def __missing__(self, code: int) -> str:
+        kind = unicodedata.category(chr(code))[0]
+        self[code] = " " if kind in "ZC" else f" {chr(code)} " if kind in "PS" else chr(code)
         return self[code]
 
 
-_SEPARATORS = _Separators()
+_SPACING = _Spacing()
 
 
 def tidy(text: str | None) -> str:
     """The words in one case, with a space between them."""
     folded = unicodedata.normalize("NFKC", (text or "")[:_LONGEST_TEXT]).casefold()
-    return " ".join(folded[:_LONGEST_TEXT].translate(_SEPARATORS).split())
+    return " ".join(folded.translate(_SPACING).split())[:_LONGEST_TEXT]
 
 
 def _terms(texts: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
-    """The text and the hash of each occurrence of a term. Only words have odd hashes."""
+    """The text and the hash of each occurrence of a term. Only runs have even hashes."""
     joined = " " + "  ".join(texts) + " "
     letters = np.frombuffer(joined.encode("utf-32-le"), "<u4").astype(np.uint64)
     owners = np.repeat(np.arange(len(texts)), [len(text) + 2 for text in texts])
@@ -54,7 +55,10 @@ def _terms(texts: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.uint64]]
     starts, ends = (np.flatnonzero(np.diff(is_letter)) + 1).reshape(-1, 2).T
     offsets = np.flatnonzero(is_letter) - np.repeat(starts, ends - starts)
     weighted = letters[is_letter] * _POWERS[offsets]
-    places, hashes = [starts], [np.add.reduceat(weighted, np.flatnonzero(offsets == 0)) * 2 + 1]
+    words = np.add.reduceat(weighted, np.flatnonzero(offsets == 0))
+    before = np.concatenate([words[:1], words[:-1]]) * (np.diff(owners[starts], prepend=-1) == 0)
+    pairs = (before ^ (before >> 29)) * _BASE + ~words
+    places, hashes = [starts, starts], [words * 2 + 1, pairs * 2 + 1]
 
     pieces, is_whole = letters, np.ones(len(letters), bool)
     for length in range(1, 6):

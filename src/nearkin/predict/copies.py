@@ -20,7 +20,7 @@ from nearkin.search.results import Neighbors
 
 Numbers = NDArray[np.int64]
 
-_SPARE_POINTS, _GROWTH = 2, 4
+SPARE_POINTS, _GROWTH = 2, 4
 _BLOCK_PLACES = 1 << 21
 
 
@@ -115,12 +115,26 @@ class Copies:
         return _Tallies(*map(frozen, (starts, classes, np.diff(firsts))))
 
     @cached_property
+    def values(self) -> NDArray[Any]:
+        """Each row's class; or its quantity, and the square of that about the centre."""
+        targets = self._targets
+        if isinstance(targets, Labels):
+            return targets.classes
+        return np.column_stack([targets.values, np.square(targets.values - targets.centre)])
+
+    def untied(self, found: Neighbors, k: int) -> Numbers | None:
+        """The `k` nearest rows of each query, if no two rows that matter are at one distance."""
+        points, distances = found.rows[:, :k], found.distances[:, : k + 1]
+        if points.shape[1] < k or (distances[:, 1:] == distances[:, :-1]).any():
+            return None
+        if len(self.sizes) == len(self.ranks):
+            return points
+        return self.starts[points] if (self.sizes[points] == 1).all() else None
+
+    @cached_property
     def _measures(self) -> list[tuple[NDArray[np.float64], NDArray[np.float64]]]:
         """What each row adds to its tally, and each tally's sum."""
-        if isinstance(self._targets, Labels):
-            columns = [np.ones(len(self.ranks))]
-        else:
-            columns = [self._targets.values, np.square(self._targets.values - self._targets.centre)]
+        columns = [np.ones(len(self.ranks))] if self.values.ndim == 1 else self.values.T
         return [(each, np.add.reduceat(each, self._tally_starts[:-1])) for each in columns]
 
     def reach(
@@ -136,7 +150,7 @@ class Copies:
 
         A query leaves out its `own` row, and if it is to be `unseen` every row at distance 0.
         """
-        pending, width = np.arange(len(available)), k + _SPARE_POINTS + (own is not None)
+        pending, width = np.arange(len(available)), k + SPARE_POINTS + (own is not None)
         while len(pending):
             unsettled = []
             for queries, points in _blocks(pending, np.minimum(available[pending], width)):
@@ -201,7 +215,7 @@ class Copies:
         )
         if isinstance(self._targets, Labels):
             return Ballots(distances, classes, Ties(places, rows, *amounts))
-        # Each place that tied rows hold gets their mean, and their mean square about the centre.
+        # Each place that tied rows hold gets their mean `values`.
         entries = np.full(distances.size, -1)
         entries[places] = np.arange(len(places))
         entries = np.maximum.accumulate(entries.reshape(distances.shape), axis=1)
@@ -215,11 +229,6 @@ class Copies:
 
     def listed(self, reach: Reach, k: int, own: Numbers | None) -> Numbers:
         """The `k` nearest rows of each query, with tied ones in the user's order."""
-        rows = self._by_rank[self.starts[reach.points[:, :k]]]
-        is_simple = (reach.rows[:, : k + 1] == 1).all(axis=1) & (own is None)
-        is_simple &= (np.diff(reach.distances[:, : k + 1]) > 0).all(axis=1)
-        if is_simple.all() and rows.shape[1] == k:
-            return rows
         is_near = (reach.rows > 0) & (reach.distances <= _last_distances(reach, k)[:, None])
         owners, columns = np.nonzero(is_near)
         points = reach.points[owners, columns]
@@ -230,7 +239,12 @@ class Copies:
         owners, distances = owners[each], reach.distances[is_near][each]
         if own is not None:
             distances[rows == own[reach.queries[owners]]] = np.inf
-        order = np.lexsort((self.ranks[rows], distances, owners))
+        order = np.arange(len(rows))
+        is_tied = (distances[1:] == distances[:-1]) & (owners[1:] == owners[:-1])
+        unsorted = np.flatnonzero(np.isin(owners, owners[1:][is_tied])) if own is None else order
+        order[unsorted] = unsorted[
+            np.lexsort([each[unsorted] for each in (self.ranks[rows], distances, owners)])
+        ]
         return rows[
             order[np.searchsorted(owners, np.arange(len(reach.queries)))[:, None] + np.arange(k)]
         ]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.predict.copies import Copies
+from nearkin.predict.copies import SPARE_POINTS, Copies
 from nearkin.predict.rule import Rule
 from nearkin.predict.targets import Targets
 from nearkin.predict.vote import Ballots
@@ -21,9 +21,7 @@ class Poll(NamedTuple):
 
     ballots: Ballots
     rows: Any  # (queries, k): the neighbours, nearest first. With ties shared, only if `listed`
-    last_tied: NDArray[np.int64] | None = (
-        None  # if shared and listed: the rows at the k-th distance
-    )
+    last_tied: NDArray[np.int64] | None = None  # if listed: the rows that share the last places
 
 
 class Model(NamedTuple):
@@ -58,17 +56,21 @@ class Model(NamedTuple):
         if self.copies is None:
             found = self.index.search(points, k, progress=progress)
             return Poll(self.ballots(found), found.rows)
-        first_width = None
+        stored = self.index.shape[0]
+        first = self.index.search(points, min(k + SPARE_POINTS, stored), progress=progress)
+        if (rows := self.copies.untied(first, k)) is not None:
+            return Poll(Ballots(first.distances[:, :k], self.copies.values[rows]), rows)
 
         def search(queries: NDArray[np.int64], width: int) -> Neighbors:
-            nonlocal first_width
-            first_width = first_width or width
-            asked = points if len(queries) == count else points[queries]
-            return self.index.search(
-                asked, width, progress=progress if width == first_width else None
-            )
+            if width == first.rows.shape[1]:
+                return (
+                    first
+                    if len(queries) == count
+                    else Neighbors(*(each[queries] for each in first))
+                )
+            return self.index.search(points[queries], width)
 
-        return self._share(search, np.full(count, self.index.shape[0]), k, listed)
+        return self._share(search, np.full(count, stored), k, listed)
 
     def poll_others(
         self,

@@ -29,6 +29,7 @@ Answers = dict[str, NDArray[Any]]
 `vote_share`, `runner_up`, `tied` and perhaps `probabilities`, and quantities `low` and `high`.
 `neighbors` are places among the labelled rows, in the user's order."""
 
+_VOTES = "prediction", "vote_share", "runner_up", "tied"
 _BLOCK_PLACES = 1 << 21
 _CALIBRATED_ROWS, _USUAL_ROWS, _USUAL_VALUES, _USUAL = 2_000, 2_000, 300_000, 0.99
 
@@ -169,16 +170,15 @@ class Predictor:
             return dict(
                 zip(("prediction", "low", "high"), self.calibration.of(model, ballots), strict=True)
             )
-        winner, share, runner_up, tied = model.rule.vote(ballots)
-        answers = {"prediction": winner, "vote_share": share, "runner_up": runner_up, "tied": tied}
-        if probabilities or "k" in self.tuned:
-            assert isinstance(self.calibration, Probabilities)
-            table = self.calibration.of(model.rule.shares(ballots, len(model.targets.counts)))
-            if "k" in self.tuned:  # a k that the user chose is a vote to be reported as it fell
-                answers["vote_share"] = table.max(axis=1)
-            if probabilities:
-                answers["probabilities"] = table
-        return answers
+        is_tuned = "k" in self.tuned  # a k that the user chose is a vote to be reported as it fell
+        if not (probabilities or is_tuned):
+            return dict(zip(_VOTES, model.rule.vote(ballots), strict=True))
+        votes, shares = model.rule.vote_and_shares(ballots, len(model.targets.counts))
+        assert isinstance(self.calibration, Probabilities)
+        answers, table = dict(zip(_VOTES, votes, strict=True)), self.calibration.of(shares)
+        if is_tuned:
+            answers["vote_share"] = table.max(axis=1)
+        return answers | {"probabilities": table} if probabilities else answers
 
     def answer_cells(
         self,
@@ -189,7 +189,9 @@ class Predictor:
         progress: Progress = None,
     ) -> Answers:
         model = self.model
-        width = model.rule.k + (0 if self.labels is None else len(self.labels))
+        width = model.rule.k + (
+            len(model.targets.counts) if isinstance(model.targets, Labels) else 0
+        )
         blocks, parts = pool.slices(cells.row_count, max(_BLOCK_PLACES // width, 256)), []
         for part in [cells] if len(blocks) < 2 else map(cells.take, blocks):
             points = model.transform.apply(part)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin import display
 from nearkin.messages import counted, option
 from nearkin.predict.scores import Score, mean_score
 from nearkin.predict.select import Settings
@@ -74,6 +75,13 @@ class Scores:
                 " The same rows were used to choose the settings, so this is a little optimistic."
             )
         return text
+
+    def figures(self) -> list[tuple[str, str, str]]:
+        """The main scores for people to read: each one's name, its value and a remark."""
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        return display.table(self.procedure, ["score", "value", ""], self.figures())
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -153,6 +161,24 @@ class Evaluation(Scores):
             "gives rare classes an equal say, at some cost in overall accuracy"
         )
 
+    def figures(self) -> list[tuple[str, str, str]]:
+        error = "" if self.standard_error is None else f"standard error {self.standard_error:.1%}"
+        return [
+            ("Accuracy", f"{self.accuracy:.1%}", error),
+            (
+                "Balanced accuracy",
+                f"{self.balanced_accuracy:.1%}",
+                "the mean of the classes' recalls",
+            ),
+            (
+                "Majority baseline",
+                f"{self.majority_baseline:.1%}",
+                f"always {self.majority_label!r}",
+            ),
+            ("Log loss", f"{self.log_loss:.3f}", "of the probabilities; lower is better"),
+            ("AUC", "" if self.auc is None else f"{self.auc:.3f}", "0.5 is chance"),
+        ]
+
     def coverage(self) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
         """For each vote share, from the highest: it, the part of the rows at or above it, and
         the accuracy on those rows."""
@@ -184,6 +210,9 @@ class Evaluation(Scores):
             f"{self.accuracy:.1%}, balanced accuracy {self.balanced_accuracy:.1%}>"
         )
 
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() + display.table("", ClassScore._fields, self.classes)
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class RegressionEvaluation(Scores):
@@ -214,6 +243,19 @@ class RegressionEvaluation(Scores):
     def interval_coverage(self) -> float:
         """The share of the rows that lie in their 80% interval."""
         return float(np.mean((self.low <= self.truth) & (self.truth <= self.high)))
+
+    def figures(self) -> list[tuple[str, str, str]]:
+        error = "" if self.standard_error is None else f"standard error {self.standard_error:.3f}"
+        return [
+            ("R squared", f"{self.r2:.3f}", error),
+            ("Mean absolute error", f"{self.mean_absolute_error:.5g}", ""),
+            (
+                "Baseline error",
+                f"{self.baseline_error:.5g}",
+                f"always the mean, {self.training_mean:.5g}",
+            ),
+            ("Inside the interval", f"{self.interval_coverage:.1%}", "it aims at 80%"),
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         names = "r2", "mean_absolute_error", "baseline_error", "interval_coverage"

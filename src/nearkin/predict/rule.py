@@ -45,7 +45,8 @@ class Rule(NamedTuple):
             given = np.asarray(self.weights(distances), np.float64)
             return _usable(np.broadcast_to(given, distances.shape))
         if self.weights == "softmax":
-            return _usable(portable.exp((distances[:, :1] - distances) / self.temperature))
+            weights = portable.exp((distances[:, :1] - distances) / self.temperature)
+            return _usable(weights) if math.isnan(weights[:, -1].sum()) else weights
         with np.errstate(divide="ignore", over="ignore"):
             return _usable(1 / distances)
 
@@ -75,23 +76,17 @@ class Rule(NamedTuple):
 
     def totals(self, ballots: Ballots, class_count: int) -> NDArray[np.float64]:
         """Every class's weight, as a (queries, classes) array."""
-        (queries, k), weights = ballots.distances.shape, self.weigh(ballots)
-        if ballots.ties is None:
-            owners = np.arange(queries)[:, None]
-        else:
-            owners, seated = _seats(ballots.ties, k)
-            weights = seated if weights is None else weights * seated
-        cells = (owners * class_count + ballots.values).ravel()
-        totals = np.bincount(
-            cells, None if weights is None else weights.ravel(), queries * class_count
-        )
-        return totals.reshape(queries, class_count).astype(np.float64, copy=False)
+        return _totals(ballots, self.weigh(ballots), class_count)
 
     def shares(self, ballots: Ballots, class_count: int) -> NDArray[np.float64]:
         """Every class's part of the weight. No weight gives zeros."""
-        totals = self.totals(ballots, class_count)
-        whole = totals.sum(axis=1, keepdims=True)
-        return totals / np.where(whole == 0, 1, whole)
+        return _as_shares(self.totals(ballots, class_count))
+
+    def vote_and_shares(
+        self, ballots: Ballots, class_count: int
+    ) -> tuple[Votes, NDArray[np.float64]]:
+        weights = self.weigh(ballots)
+        return vote(ballots, weights, self.ties), _as_shares(_totals(ballots, weights, class_count))
 
     def mean(self, ballots: Ballots) -> NDArray[np.floating]:
         """The weighted mean of each query's quantities, which may have several columns."""
@@ -100,6 +95,25 @@ class Rule(NamedTuple):
             return near.mean(axis=1)
         weights = weights if near.ndim == 2 else weights[:, :, None]
         return (near * weights).sum(axis=1) / weights.sum(axis=1)
+
+
+def _totals(
+    ballots: Ballots, weights: NDArray[np.float64] | None, class_count: int
+) -> NDArray[np.float64]:
+    queries, k = ballots.distances.shape
+    if ballots.ties is None:
+        owners = np.arange(queries)[:, None]
+    else:
+        owners, seated = _seats(ballots.ties, k)
+        weights = seated if weights is None else weights * seated
+    cells = (owners * class_count + ballots.values).ravel()
+    totals = np.bincount(cells, None if weights is None else weights.ravel(), queries * class_count)
+    return totals.reshape(queries, class_count).astype(np.float64, copy=False)
+
+
+def _as_shares(totals: NDArray[np.float64]) -> NDArray[np.float64]:
+    whole = totals.sum(axis=1, keepdims=True)
+    return totals / np.where(whole == 0, 1, whole)
 
 
 def _seats(ties: Ties, k: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:

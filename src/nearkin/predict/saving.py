@@ -206,6 +206,7 @@ def from_state(saved: Any) -> Predictor:
     if saved["usual_distance"] is not None:
         require(type(saved["usual_distance"]) is float, "calibrations")
         predictor.usual_distance = saved["usual_distance"]
+    require(bool(decisive) == (saved["without_decisive"] is not None), "two models")
     if decisive:
         predictor.without_decisive = other = from_state(saved["without_decisive"])
         require(
@@ -255,6 +256,7 @@ def _model(saved: Any, features: Features) -> Model:
         else None
     )
     transform: Any
+    require((saved["learned"] is None) != (saved["scaling"] is None), "transforms")
     if saved["learned"] is None:
         transform = Scaling.from_state(features.layout, saved["scaling"])
     else:

@@ -16,10 +16,12 @@ from nearkin.predict.rule import Rule
 from nearkin.predict.scores import evenly
 from nearkin.predict.targets import Labels, Targets
 from nearkin.search.index import Index
+from nearkin.search.kernels import pool
 
 _BANDS = 8
 _MOST_SHUFFLED_COLUMNS = 128
 _MANY_COPIES = 5
+_COPIED_BYTES = 64 << 20
 
 
 def kinds_of(targets: Targets) -> NDArray[np.int64]:
@@ -55,6 +57,15 @@ def _repeated(cells: Cells) -> tuple[int, int]:
     return int(counts[counts > 1].sum()), len(counts)
 
 
+def _reordered(cells: Cells, ranks: NDArray[np.int64]) -> Cells:
+    numbers = cells.numbers
+    if not numbers.flags.owndata or numbers.nbytes < _COPIED_BYTES:
+        return cells.take(ranks)
+    for span in pool.slices(numbers.shape[1], numbers.shape[1] // 8 + 1):
+        numbers[:, span] = numbers[ranks, span]
+    return Cells(numbers, cells.codes[ranks], tuple(each[ranks] for each in cells.terms))
+
+
 @dataclass(frozen=True)
 class Training:
     cells: Cells
@@ -75,10 +86,18 @@ class Training:
         groups: NDArray[np.int64] | None = None,
         n_jobs: int | None = None,
     ) -> Self:
+        """It takes over `cells`, whose numbers it may reorder in place."""
         ranks, starts = order.arrange(cells.blocks, targets.values, groups)
         groups = None if groups is None else groups[ranks]
         return cls(
-            cells.take(ranks), layout, targets.take(ranks), groups, starts, ranks, None, n_jobs
+            _reordered(cells, ranks),
+            layout,
+            targets.take(ranks),
+            groups,
+            starts,
+            ranks,
+            None,
+            n_jobs,
         )
 
     @property

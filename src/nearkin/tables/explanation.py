@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin import display
 from nearkin.files import Table
 from nearkin.files.cells import only, unnamed
 from nearkin.predict import audit, explanation
 from nearkin.tables.fitted import SAVED, Fitted
 from nearkin.tables.output import as_pandas
 
-_CELL_WIDTH = 28
+_CELL_WIDTH, _COLUMNS_BESIDE = 28, 12
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,6 +70,19 @@ class Explanation:
             "neighbors": [neighbor | {"values": values} for neighbor, values in pairs],
             "columns": self.frames["columns"].to_dicts(),
         }
+
+    def _repr_html_(self) -> str:
+        own, *others = self.cells(_COLUMNS_BESIDE)
+        rows = [(self.id, self.label, "this row", None, *own)]
+        rows += [
+            (*each, *cells)
+            for each, cells in zip(self.frames["neighbors"].rows(), others, strict=True)
+        ]
+        header = [
+            *self.frames["neighbors"].columns,
+            *self.frames["values"].columns[:_COLUMNS_BESIDE],
+        ]
+        return display.table(repr(self)[1:-1], header, rows)
 
     def __repr__(self) -> str:
         row = "a new row" if self.id is None else f"row {self.id!r}"

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin import files, forks
+from nearkin import display, files, forks
 from nearkin.columns import labels as labelling
 from nearkin.columns import quantities
 from nearkin.files import Table
@@ -187,6 +187,13 @@ class TableModel:
             f"<{type(self).__name__} of {self.label_!r}: {self.row_count_:,} rows, "
             f"{distance} distance, k = {settings.k}{score}>"
         )
+
+    def _repr_html_(self) -> str:
+        features = [] if self._fitted is None else self._fitted.predictor.features.all
+        roles = {each.title: each.role for each in features}
+        shares = self.importance_.items() if features else ()
+        rows = ((name, roles[name], f"{share:.0%}") for name, share in shares)
+        return display.table(repr(self)[1:-1], ["column", "kind", "importance"], rows)
 
     def predict(
         self,

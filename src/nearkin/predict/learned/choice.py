@@ -10,6 +10,7 @@ from nearkin.predict import scores, select
 from nearkin.predict.calibration import Probabilities
 from nearkin.predict.learned import fitting
 from nearkin.predict.learned.maps import Learned
+from nearkin.predict.model import Model
 from nearkin.predict.rule import Rule
 from nearkin.predict.scores import HeldOut
 from nearkin.predict.select import Choice, Settings
@@ -17,11 +18,11 @@ from nearkin.predict.targets import Labels
 from nearkin.predict.training import Training
 
 # Set by benchmarks/accuracy.py.
-_NEIGHBORS = 64
+_NEIGHBORS, _SMALL_LOSS, _TUNED_ROWS = (16, 32, 64, 128), 0.01, 3_000
 _LEARNT_ROWS, _LEARNT_VALUES, _SCORED_ROWS = 60_000, 24_000_000, 10_000
-_TEMPERATURES = 2 ** np.arange(-4, 6, 1 / 3)
+_TEMPERATURES = 2 ** np.arange(-4, 6, 1 / 2)
 _ALLOWANCE = 0.02  # the maps together lose about this much less than one, which is what is scored
-_UNVOTED = 1e-3
+_UNVOTED = 3e-3  # the probability of a class with no vote, before calibration
 
 
 def choose(
@@ -49,33 +50,41 @@ def choose(
 def _voting(
     training: Training, transform: Learned, folds: NDArray[np.int8], k: int | None
 ) -> Choice:
-    """The model with the temperature at which its held-out votes lose least."""
-    rule = Rule(k or min(_NEIGHBORS, training.largest_k), "softmax")
+    """The model with the k and the temperature at which its held-out votes lose least."""
+    rule = Rule(k or min(_NEIGHBORS[-1], training.largest_k), "softmax")
     model = training.model(transform, "euclidean", rule)
     rows = scores.scorable(training.row_count, folds, _SCORED_ROWS)
     held = scores.hold_out(model, rows, rule.k, training.groups, bool(training.copied), folds)
-    some = held.take(scores.evenly(len(rows), 4_000), rule.k)
+    some = held.take(scores.evenly(len(rows), _TUNED_ROWS), rule.k)
+    sizes = [k] if k else [size for size in _NEIGHBORS if size < rule.k] + [rule.k]
+    trials = [_best_temperature(model, some.take(slice(None), size)) for size in sizes]
+    # Fewer neighbours are faster to find, and easier to show.
+    least = min(loss for loss, _ in trials)
+    rule = next(rule for loss, rule in trials if loss <= least * (1 + _SMALL_LOSS))
+    return Choice(model._replace(rule=rule), ["weights"] + ["k"] * (k is None), held, folds)
+
+
+def _best_temperature(model: Model, held: HeldOut) -> tuple[float, Rule]:
+    rules = [
+        model.rule._replace(k=held.largest_k, temperature=each) for each in _TEMPERATURES.tolist()
+    ]
 
     @cache
     def loss(place: int) -> float:
-        rule = model.rule._replace(temperature=_TEMPERATURES[place])
+        rule = rules[place]
         if not isinstance(model.targets, Labels):
-            return -float(some.merits(rule, [rule.k]).mean())
-        own = rule.shares(some.ballots, len(model.targets.counts))[
-            np.arange(len(some.rows)), some.truth
-        ]
-        return -float(
-            some.mean(
-                np.log(own + _UNVOTED)[:, None], balanced=rule.class_weights is not None
-            ).mean[0]
+            return 1 - float(held.merits(rule, [rule.k]).mean())
+        shares = rule.shares(held.ballots, len(model.targets.counts))
+        losses = -np.log(
+            shares[np.arange(len(shares)), held.truth, None] * (1 - _UNVOTED) + _UNVOTED
         )
+        return float(held.mean(losses, balanced=rule.class_weights is not None).mean[0])
 
-    low, high = 0, len(_TEMPERATURES) - 1
+    low, high = 0, len(rules) - 1
     while low < high:  # the loss falls and then rises
         middle = (low + high) // 2
         low, high = (low, middle) if loss(middle) < loss(middle + 1) else (middle + 1, high)
-    model = model._replace(rule=model.rule._replace(temperature=float(_TEMPERATURES[low])))
-    return Choice(model, ["weights"] + ["k"] * (k is None), held, folds)
+    return max(loss(low), 0), rules[low]
 
 
 def _loss(choice: Choice) -> float:

@@ -16,10 +16,11 @@ from nearkin.search.kernels.jit import kernel, short_loops
 from nearkin.search.kernels.memory import at
 
 # Set by benchmarks/accuracy.py.
-_RATE, _GATE_RATE, _SPARSE_RATE, _DECAY = 0.01, 0.03, 0.3, 3.0
+_RATE, _GATE_RATE, _SPARSE_RATE = 0.01, 0.03, 0.2
 _MOMENTUM, _MEMORY, _AVERAGING = 0.9, 0.99, 0.95
-_COLUMN_DROPOUT, _HIDDEN_DROPOUT, _TERM_DROPOUT = 0.05, 0.2, 0.4
-_FIRST_SPREAD, _FIRST_RAMP_GATE, _FIRST_TERM = 3.0, 0.3, 0.1
+_FIRST_SPREAD, _FIRST_TERM, _FIRST_HISTORY = 3.0, 0.01, 3e-8
+_TERM_DROPOUT = 0.4
+_DECAY_ROWS = 4_000  # more rows than this need less decay
 BATCH, _QUERIES = 1024, 256
 
 
@@ -34,6 +35,18 @@ class Lessons(NamedTuple):
     targets: NDArray[np.float32]  # classes, or standardised quantities
     is_quantity: bool
     units: NDArray[np.float32]  # rows of one unit may not vouch for each other
+
+
+class Restraint(NamedTuple):
+    """What keeps a map from memorising. A class says less than a quantity, so needs more."""
+
+    decay: float
+    column_dropout: float
+    hidden_dropout: float
+    first_ramp_gate: float
+
+
+_FOR_CLASSES, _FOR_QUANTITIES = Restraint(3.0, 0.05, 0.2, 0.3), Restraint(0.5, 0.0, 0.1, 1.0)
 
 
 class Shape(NamedTuple):
@@ -138,6 +151,7 @@ class Descent:
     ) -> None:
         self.lessons, self.rows, self.shape, self.steps = lessons, rows, shape, 0
         self._random = random = np.random.default_rng(seed)
+        self._restraint = _FOR_QUANTITIES if lessons.is_quantity else _FOR_CLASSES
         outputs, hidden = shape
         inputs, self._columns = len(lessons.owners), len(gates)
         plain = inputs - lessons.ramp_count
@@ -156,7 +170,7 @@ class Descent:
             first / np.sqrt(variance),
             0.3 * random.standard_normal(hidden),
             np.zeros((hidden, outputs)),
-            np.log(np.concatenate([gates, gates * _FIRST_RAMP_GATE])),
+            np.log(np.concatenate([gates, gates * self._restraint.first_ramp_gate])),
         )
         self._states = [np.array([each, each, 0 * each, 0 * each], np.float32) for each in start]
         self._terms = random.standard_normal(
@@ -164,7 +178,7 @@ class Descent:
         ) * np.float32(_FIRST_TERM)
         self._history = np.full(lessons.sparse_width, _FIRST_HISTORY, np.float32)
         # Drawing numbers would take as long as the rest of a step, so masks are cut from these.
-        self._hidden_mask = self._mask(_HIDDEN_DROPOUT, _MASK_SIZE + BATCH * hidden)
+        self._hidden_mask = self._mask(self._restraint.hidden_dropout, _MASK_SIZE + BATCH * hidden)
         self._term_mask = self._mask(_TERM_DROPOUT, 2 * _MASK_SIZE * bool(lessons.sparse_width))
 
     def _mask(self, dropped: float, size: int) -> NDArray[np.float32]:
@@ -182,9 +196,9 @@ class Descent:
         first, bias, second, log_gates = (state[_VALUE] for state in self._states)
         gates = np.exp(log_gates)[self._gate_of, None]
         inputs = lessons.dense[batch]
-        is_kept = self._random.random((len(batch), self._columns), np.float32) >= _COLUMN_DROPOUT
-        if self._columns > 1:
-            inputs *= is_kept[:, lessons.owners]
+        if self._columns > 1 and (dropped := self._restraint.column_dropout):
+            draws = self._random.random((len(batch), self._columns), np.float32)
+            inputs *= (draws >= dropped)[:, lessons.owners]
         units = inputs @ (first * gates)
         hidden = np.maximum(units[:, outputs:] + bias, 0)
         dropout = self._cut(self._hidden_mask, hidden.size).reshape(hidden.shape)
@@ -215,7 +229,7 @@ class Descent:
         self.steps += 1
         unbiased = pace * np.sqrt(1 - _MEMORY**self.steps) / (1 - _MOMENTUM**self.steps)
         averaging = min(_AVERAGING, self.steps / (self.steps + 4))
-        decay = _DECAY * min(1, _DECAY_ROWS / len(self.rows))
+        decay = self._restraint.decay * min(1, _DECAY_ROWS / len(self.rows))
         rates, decays = (_RATE, _RATE, _RATE, _GATE_RATE), (decay, 0, decay, 0)
         for slopes, state, rate, decay in zip(dense, self._states, rates, decays, strict=True):
             _adam(
@@ -254,6 +268,3 @@ class Descent:
                 points.ravel(),
             )
         return points
-
-
-_FIRST_HISTORY, _DECAY_ROWS = 1e-9, 4000

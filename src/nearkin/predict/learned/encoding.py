@@ -5,6 +5,8 @@ from 0 to 1 between two knots. A list keeps its shape under one scale. A categor
 categories and texts are sparse.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,12 +15,16 @@ from numpy.typing import NDArray
 from nearkin.columns.measures import Cells, Layout
 from nearkin.predict.checks import require, vector
 from nearkin.predict.targets import Labels, Targets
+from nearkin.search.kernels.jit import kernel
+from nearkin.search.kernels.matrix import frozen
+from nearkin.search.kernels.memory import at
 
 # Set by benchmarks/accuracy.py.
 _CLIP = 4  # spreads
 _RAMPS, _FEWEST_RAMPS, _ALL_RAMPS = 12, 4, 600
-_CUTS, _CUT_EVIDENCE, _ROWS_BESIDE_CUT, _CUT_CLASSES = 4, 12, 8, 32
+_CUTS, _CUT_EVIDENCE, _ROWS_BESIDE_CUT, _CUT_CLASSES = 24, 12, 8, 32
 _DENSE_CATEGORIES, _LARGE_CATEGORY = 256, 64
+_MEASURED_VALUES = 1 << 21
 _FARTHEST = 1e6  # spreads, so that no square overflows
 
 
@@ -28,6 +34,10 @@ class Sparse(NamedTuple):
     starts: NDArray[np.int64]
     columns: NDArray[np.int32]
     values: NDArray[np.float32]
+
+    @classmethod
+    def empty(cls, rows: int) -> Self:
+        return cls(np.zeros(rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 
 
 def target_columns(targets: Targets) -> NDArray[np.float64]:
@@ -60,7 +70,43 @@ def _cuts(values: NDArray[np.float64], targets: NDArray[np.float64]) -> list[flo
     return [values[end - side] for end in ends[1:-1] for side in (0, 1)]
 
 
-class Encoding(NamedTuple):
+@kernel
+def _spell(
+    scaled: NDArray[np.float32],
+    codes: NDArray[np.int32],
+    rows: int,
+    inputs: NDArray[np.float32],
+    flagged: NDArray[np.int64],
+    category_starts: NDArray[np.int64],
+    ramped: NDArray[np.int64],
+    feet: NDArray[np.float32],
+    slopes: NDArray[np.float32],
+) -> None:
+    """Fill in `inputs`, which are zeros. A missing number stands at its centre."""
+    zero, one, categories = np.float32(0), np.float32(1), category_starts.size - 1
+    for row in range(rows):
+        count = scaled.size // rows
+        numbers, out = at(scaled, row * count), at(inputs, row * (inputs.size // rows))
+        for place in range(count):
+            value = numbers[place] if numbers[place] == numbers[place] else zero
+            out[place] = value / np.sqrt(one + value * value / np.float32(_CLIP * _CLIP))
+        out = at(out, count)
+        for place in range(flagged.size):
+            out[place] = zero if numbers[flagged[place]] == numbers[flagged[place]] else one
+        out = at(out, flagged.size)
+        for column in range(categories):
+            place = category_starts[column] + codes[row * categories + column]
+            if category_starts[column] <= place < category_starts[column + 1]:
+                out[place] = one
+        out = at(out, category_starts[categories])
+        for ramp in range(ramped.size):
+            value = numbers[ramped[ramp]]
+            value = value if value == value else zero
+            out[ramp] = min(max((value - feet[ramp]) * slopes[ramp], zero), one)
+
+
+@dataclass(frozen=True)
+class Encoding:
     layout: Layout
     centres: NDArray[np.float64]  # of each coordinate
     spreads: NDArray[np.float64]
@@ -71,12 +117,14 @@ class Encoding(NamedTuple):
 
     @classmethod
     def fit(cls, cells: Cells, layout: Layout, targets: Targets) -> Self:
-        numbers = cells.numbers.astype(np.float64)
+        numbers = cells.numbers
         centres, spreads = np.zeros(numbers.shape[1]), np.ones(numbers.shape[1])
         for start, width in zip(layout.starts, layout.widths, strict=True):
             span = slice(start, start + width)
             if len(known := numbers[~np.isnan(numbers[:, start]), span]):
-                centres[span], spreads[span] = _centre_and_spread(known)
+                centres[span], spreads[span] = _centre_and_spread(
+                    known[:: known.size // _MEASURED_VALUES + 1].astype(np.float64)
+                )
 
         curved = np.flatnonzero(np.repeat(~layout.is_list, layout.widths))
         count = min(_RAMPS, _ALL_RAMPS // max(len(curved), 1))
@@ -106,12 +154,12 @@ class Encoding(NamedTuple):
             slopes.astype(np.float32),
         )
 
-    @property
+    @cached_property
     def _is_large(self) -> NDArray[np.bool_]:
         counts = self.layout.category_counts
         return (counts > _LARGE_CATEGORY) & (counts.sum() > _DENSE_CATEGORIES)
 
-    @property
+    @cached_property
     def owners(self) -> NDArray[np.int64]:
         """The column of each dense input. The ramps come last."""
         widths, _, counts, _ = self.layout
@@ -121,7 +169,7 @@ class Encoding(NamedTuple):
             [of_numbers, of_numbers[self.flagged], of_categories, of_numbers[self.ramped]]
         )
 
-    @property
+    @cached_property
     def sparse_width(self) -> int:
         return int(
             self.layout.category_counts[self._is_large].sum() + self.layout.term_counts.sum()
@@ -131,29 +179,21 @@ class Encoding(NamedTuple):
         """The numbers, in spreads from their centres."""
         return _scaled(cells.numbers, self.centres, self.spreads).astype(np.float32)
 
-    def dense(self, cells: Cells, scaled: NDArray[np.float32]) -> NDArray[np.float32]:
-        missing = np.isnan(scaled)
-        known = np.where(missing, np.float32(0), scaled)
+    def dense(self, cells: Cells) -> NDArray[np.float32]:
+        inputs = np.zeros((cells.row_count, len(self.owners)), np.float32)
+        scaled, codes = frozen(self.scaled(cells)), frozen(cells.codes)
+        _spell(scaled, codes, cells.row_count, inputs.ravel(), *self._plan)
+        return inputs
+
+    @cached_property
+    def _plan(self) -> tuple[NDArray[Any], ...]:
         counts = self.layout.category_counts * ~self._is_large
-        marks = np.zeros((len(known), counts.sum() + 1), np.float32)  # the last is for no category
-        places = np.where(
-            (cells.codes >= 0) & (counts > 0), cells.codes + (counts.cumsum() - counts), -1
-        )
-        marks[np.arange(len(known))[:, None], places] = 1
-        ramps = known[:, self.ramped]
-        ramps -= self.feet
-        with np.errstate(over="ignore"):
-            ramps *= self.slopes
-        clipped = known / np.sqrt(1 + np.square(known / _CLIP))
-        parts = (
-            clipped,
-            missing[:, self.flagged],
-            marks[:, :-1],
-            np.minimum(np.maximum(ramps, 0, out=ramps), 1, out=ramps),
-        )
-        return np.concatenate(parts, axis=1)
+        starts = np.concatenate([[0], counts.cumsum()])
+        return tuple(map(frozen, (self.flagged, starts, self.ramped, self.feet, self.slopes)))
 
     def sparse(self, cells: Cells) -> Sparse:
+        if not self.sparse_width:
+            return Sparse.empty(cells.row_count)
         blocks, is_large = list(cells.terms), self._is_large
         if is_large.any():
             from scipy.sparse import csr_array
@@ -167,12 +207,6 @@ class Encoding(NamedTuple):
                         (np.ones(len(rows), np.float32), (rows, codes[rows])), (len(codes), count)
                     )
                 )
-        if not blocks:
-            return Sparse(
-                np.zeros(cells.row_count + 1, np.int64),
-                np.empty(0, np.int32),
-                np.empty(0, np.float32),
-            )
         if len(blocks) > 1:
             from scipy.sparse import hstack
 
@@ -184,7 +218,10 @@ class Encoding(NamedTuple):
         )
 
     def state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._fields[1:]}
+        return {
+            name: getattr(self, name)
+            for name in ("centres", "spreads", "flagged", "ramped", "feet", "slopes")
+        }
 
     @classmethod
     def from_state(cls, layout: Layout, state: Any) -> Self:

@@ -46,8 +46,7 @@ def learn(
     encoding = Encoding.fit(part.cells, part.layout, part.targets)
     dense = np.empty((part.row_count, len(encoding.owners)), np.float32)
     for block in pool.slices(part.row_count, 4096):
-        cells = part.cells.take(block)
-        dense[block] = encoding.dense(cells, encoding.scaled(cells))
+        dense[block] = encoding.dense(part.cells.take(block))
     centre = dense.mean(axis=0, dtype=np.float64).astype(np.float32)
     dense -= centre
     lessons = _lessons(part, encoding, dense, units)
@@ -198,7 +197,7 @@ def _descend(
     return best
 
 
-_SLOWING, _TOLERANCE, _LOG = 0.0, 1.0, [0]
+_SLOWING, _TOLERANCE, _LOG = 0.8, 1.0, [0]
 
 
 def _usual(encoding: Encoding, training: Training) -> Usual:

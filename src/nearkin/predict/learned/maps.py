@@ -6,6 +6,7 @@ sums here are taken term by term, with no fused operations.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -78,26 +79,25 @@ def _project(
                 points[(row * maps + number) * outputs + unit] = units[unit]
 
 
-def project(dense: NDArray[np.float32], sparse: Sparse, weights: Weights) -> NDArray[np.float32]:
-    maps, _, outputs = weights.second.shape
-    points = np.empty((len(dense), maps * outputs), np.float32)
-    units = np.empty(weights.bias.shape[1], np.float32)
-    _project(
-        frozen(dense),
-        Sparse(frozen(sparse.starts), frozen(sparse.columns), frozen(sparse.values)),
-        Weights._make(map(frozen, weights)),
-        maps,
-        outputs,
-        units,
-        points.ravel(),
-    )
-    return points
+class Projection:
+    def __init__(self, weights: Weights) -> None:
+        self._maps, hidden, self._outputs = weights.second.shape
+        self._width, self._flat = hidden + self._outputs, Weights._make(map(frozen, weights))
 
+    @classmethod
+    def linear(cls, matrix: NDArray[np.float32]) -> Self:
+        """The map that only multiplies the dense inputs by a matrix."""
+        nothing = np.empty((1, 0, matrix.shape[1]), np.float32)
+        return cls(Weights(matrix[None], np.zeros(matrix.shape[1], np.float32), nothing, nothing))
 
-def linear(matrix: NDArray[np.float32]) -> Weights:
-    """The map that only multiplies the dense inputs by a matrix."""
-    nothing = np.empty((1, 0, matrix.shape[1]), np.float32)
-    return Weights(matrix[None], np.zeros((1, matrix.shape[1]), np.float32), nothing, nothing)
+    def __call__(self, dense: NDArray[np.float32], sparse: Sparse) -> NDArray[np.float32]:
+        points = np.empty((len(dense), self._maps * self._outputs), np.float32)
+        sparse = Sparse(frozen(sparse.starts), frozen(sparse.columns), frozen(sparse.values))
+        units = np.empty(self._width, np.float32)
+        _project(
+            frozen(dense), sparse, self._flat, self._maps, self._outputs, units, points.ravel()
+        )
+        return points
 
 
 class Usual(NamedTuple):
@@ -126,10 +126,13 @@ class Learned:
     def width(self) -> int:
         return self.map_count * self.weights.second.shape[2]
 
+    @cached_property
+    def _projection(self) -> Projection:
+        return Projection(self.weights)
+
     def apply(self, cells: Cells) -> NDArray[np.float32]:
         def points_of(cells: Cells) -> NDArray[np.float32]:
-            dense = self.encoding.dense(cells, self.encoding.scaled(cells))
-            return project(dense, self.encoding.sparse(cells), self.weights)
+            return self._projection(self.encoding.dense(cells), self.encoding.sparse(cells))
 
         if cells.row_count <= _BLOCK_ROWS:
             return points_of(cells)
@@ -152,15 +155,10 @@ class Learned:
         scaled, usual = self.encoding.scaled(cells), self.usual
         strange: Any = ((scaled < usual.lowest) | (scaled > usual.highest)).any(axis=1)
         if usual.probes.size:
-            no_terms = Sparse(
-                np.zeros(len(scaled) + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
+            probed = Projection.linear(usual.probes)(
+                np.nan_to_num(scaled), Sparse.empty(len(scaled))
             )
-            strange |= (
-                np.square(project(np.nan_to_num(scaled), no_terms, linear(usual.probes))).sum(
-                    axis=1
-                )
-                > 1
-            )
+            strange |= np.square(probed).sum(axis=1) > 1
         if cells.terms:
             strange |= (cells.unknown_text() > usual.unknown_text).any(axis=1)
         return strange
