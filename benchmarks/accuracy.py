@@ -170,7 +170,7 @@ def texts(run):
         )
         found.append([ours.mean(), *(peer.score(test["text"], test["y"]) for peer in peers)])
     print(
-        "\n8,000 WordNet glosses: {:.1%}; LinearSVC {:.1%} on words, {:.1%} with pairs and pieces".format(
+        "\n8,000 glosses: {:.1%}; LinearSVC {:.1%} on words, {:.1%} with pairs and pieces".format(
             *np.mean(found, axis=0)
         )
     )

@@ -69,7 +69,8 @@ def others_of(X, groups, row, leave):
 @pytest.mark.parametrize("leave", ["row", "copies", "group"])
 @pytest.mark.parametrize("width", [2, 7])
 def test_tied_rows_share_the_last_places(weighting, leave, width, monkeypatch):
-    monkeypatch.setattr("nearkin.predict.copies._BLOCK_PLACES", 200)
+    for name, value in {"_BLOCK_PLACES": 200, "FEW_QUERIES": 20, "_PILOT_QUERIES": 5}.items():
+        monkeypatch.setattr(f"nearkin.predict.copies.{name}", value)
     _, classes, groups = tied_rows()
     X = np.random.default_rng(width).integers(2 + (width == 2), size=(60, width)).astype(float)
     sizes, rule = [1, 2, 4, 9, 20], Rule(20, weighting, "nearest", np.array([1, 2, 6.0]), 0.7)

@@ -34,7 +34,6 @@ def test_scores_equal_scikit_learns(loans):
     assert scores.classes[0].recall == metrics.recall_score(truth, predicted, pos_label="bad")
     assert scores.majority_baseline == (truth == "good").mean()
     assert scores.curve.mean[scores.sizes == model.settings_.k] == scores.accuracy
-    assert [part[-1] for part in scores.coverage()[1:]] == [1, scores.accuracy]
     assert "optimistic" not in scores.procedure
     assert "optimistic" in TableClassifier("status", learn=False).fit(loans).evaluate().procedure
     probabilities = model.predict_proba(loans[250:])

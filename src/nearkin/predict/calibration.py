@@ -13,6 +13,7 @@ from nearkin.predict.vote import Ballots
 INTERVAL = 0.8
 _QUARTERS = (4, 1, 2, 3, 5, 6, 8, 12)
 _FLOORS = 10.0 ** np.arange(-5, 1.1, 0.5)
+_FITTED_ROWS, _FITTED_SHARES = 20_000, 4_000_000
 _SPREAD_FLOOR = 0.3  # of the mean spread: a few neighbours may agree by luck
 
 
@@ -40,7 +41,9 @@ class Probabilities(NamedTuple):
         count, rule = len(model.targets.counts), model.rule
         if count == 1:
             return cls()
-        held = held.take(evenly(len(held.rows), max(4_000_000 // count, 500)), rule.k)
+        held = held.take(
+            evenly(len(held.rows), max(min(_FITTED_ROWS, _FITTED_SHARES // count), 500)), rule.k
+        )
         shares = rule.shares(held.ballots, count)
         own = shares[np.arange(len(shares)), held.truth]
         weights = (
@@ -90,7 +93,7 @@ class Intervals(NamedTuple):
         floor = float(_SPREAD_FLOOR * spreads.mean() or 1)
         errors, tail = (held.truth - means) / (spreads + floor), (1 - INTERVAL) / 2
         low, high = np.quantile(errors, [tail, 1 - tail], method="weibull").tolist()
-        return cls(max(-low, 0), max(high, 0), floor)
+        return cls(max(-low, 0.0), max(high, 0.0), floor)
 
 
 def _means_and_spreads(

@@ -20,7 +20,9 @@ from nearkin.search.results import Neighbors
 
 Numbers = NDArray[np.int64]
 
-SPARE_POINTS, _GROWTH = 2, 4
+SPARE_POINTS, _GROWTH = 2, 3
+# With more queries, a few go first and show how many points nearly all the others will need.
+FEW_QUERIES, _PILOT_QUERIES, _PILOT_SPARE, _SETTLED_AT_ONCE = 2_048, 128, 16, 0.95
 _BLOCK_PLACES = 1 << 21
 
 
@@ -104,7 +106,9 @@ class Copies:
     def _tally_starts(self) -> Numbers:
         if not isinstance(self._targets, Labels) or len(self.sizes) == len(self.ranks):
             return self.starts
-        return np.union1d(self.starts, np.flatnonzero(np.diff(self._targets.classes)) + 1)
+        is_start = np.diff(self._targets.classes, prepend=-1, append=-1) != 0
+        is_start[self.starts] = True
+        return np.flatnonzero(is_start)
 
     @cached_property
     def _tallies(self) -> _Tallies:
@@ -151,31 +155,50 @@ class Copies:
         A query leaves out its `own` row, and if it is to be `unseen` every row at distance 0.
         """
         pending, width = np.arange(len(available)), k + SPARE_POINTS + (own is not None)
+        is_pilot = len(pending) > FEW_QUERIES
         while len(pending):
-            unsettled = []
-            for queries, points in _blocks(pending, np.minimum(available[pending], width)):
+            step = len(pending) // _PILOT_QUERIES if is_pilot else 0
+            asked, wide = (
+                (pending[::step], 2 * width + _PILOT_SPARE) if is_pilot else (pending, width)
+            )
+            unsettled, needed = [np.delete(pending, np.s_[::step])] if is_pilot else [], [[width]]
+            for queries, points in _blocks(asked, np.minimum(available[asked], wide)):
                 distances, found = search(queries, points)
-                rows = self.sizes[found]
-                if unseen:
-                    rows[distances == 0] = 0
-                elif own is not None:
-                    rows -= found == self.point_of[own[queries], None]
-                is_last = available[queries] == points
-                nearer = np.einsum(
-                    "ij,ij->i", rows, (distances < distances[:, -1:]) | is_last[:, None]
+                reach = Reach(
+                    queries,
+                    distances,
+                    found,
+                    self._rows_at(distances, found, None if own is None else own[queries], unseen),
                 )
-                if (settled := nearer >= k).all():
-                    yield Reach(queries, distances, found, rows)
-                    continue
-                if (is_last & ~settled).any():
-                    raise ValueError(
-                        f"k is {k} but a row has only {nearer[is_last].min():,} others that differ "
-                        "from it: lower k or label more rows"
+                settled = _is_settled(reach, k, available[queries] == points)
+                if is_pilot:
+                    needed.append(
+                        np.count_nonzero(distances <= _last_distances(reach, k)[:, None], axis=1)
+                        + 1
                     )
                 unsettled.append(queries[~settled])
                 if settled.any():
-                    yield Reach(*(each[settled] for each in (queries, distances, found, rows)))
-            pending, width = np.concatenate([pending[:0], *unsettled]), width * _GROWTH
+                    yield reach if settled.all() else Reach(*(each[settled] for each in reach))
+            width = (
+                int(np.quantile(np.concatenate(needed), _SETTLED_AT_ONCE))
+                if is_pilot
+                else _GROWTH * width
+            )
+            pending, is_pilot = np.concatenate(unsettled), False
+
+    def _rows_at(
+        self, distances: NDArray[np.float64], points: Numbers, own: Numbers | None, unseen: bool
+    ) -> Numbers:
+        rows = (
+            self.sizes[points]
+            if len(self.sizes) < len(self.ranks)
+            else np.ones(points.shape, np.int64)
+        )
+        if unseen:
+            rows[distances == 0] = 0
+        elif own is not None:
+            rows -= points == self.point_of[own, None]
+        return rows
 
     def seat(
         self, reach: Reach, distances: NDArray[np.float64], own: Numbers | None
@@ -229,6 +252,11 @@ class Copies:
 
     def listed(self, reach: Reach, k: int, own: Numbers | None) -> Numbers:
         """The `k` nearest rows of each query, with tied ones in the user's order."""
+        if (
+            own is None
+            and (plain := self.untied(Neighbors(reach.distances, reach.points), k)) is not None
+        ):
+            return plain
         is_near = (reach.rows > 0) & (reach.distances <= _last_distances(reach, k)[:, None])
         owners, columns = np.nonzero(is_near)
         points = reach.points[owners, columns]
@@ -250,8 +278,20 @@ class Copies:
         ]
 
 
+def _is_settled(reach: Reach, k: int, has_all: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Whether `k` rows are nearer than any point that was not found can be."""
+    is_nearer = (reach.distances < reach.distances[:, -1:]) | has_all[:, None]
+    nearer = np.einsum("ij,ij->i", reach.rows, is_nearer)
+    if (nearer[has_all] < k).any():
+        raise ValueError(
+            f"k is {k} but a row has only {nearer[has_all].min():,} others that differ from it: "
+            "lower k or label more rows"
+        )
+    return nearer >= k
+
+
 def _last_distances(reach: Reach, k: int) -> NDArray[np.float64]:
-    columns = np.count_nonzero(reach.rows.cumsum(axis=1) < k, axis=1)
+    columns = np.count_nonzero(reach.rows[:, :-1].cumsum(axis=1) < k, axis=1)
     return reach.distances[np.arange(len(columns)), columns]
 
 

@@ -181,6 +181,8 @@ def fit(table: Table, recipe: Recipe, new: Table | None = None, progress: Learni
 
 
 def _choose(training: Training, given: Settings, progress: Learning) -> Choice:
+    if given.learn is False:
+        return select.tune(training, given)
     units = (
         len(np.unique(training.groups)) if training.groups is not None else len(training.starts) - 1
     )

@@ -36,7 +36,7 @@ class Addition(NamedTuple):
 
 class Growing:
     def __init__(self, outputs: list[Targets], waiting: dict[int, Addition] | None = None) -> None:
-        self.settled = [each.take(np.arange(len(each.values))) for each in outputs]  # its own copy
+        self.settled = list(map(_own_copy, outputs))
         self._waiting = dict(waiting or {})
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,6 +61,12 @@ class Growing:
                     ]
                 self._waiting = {}
         return self.settled
+
+
+def _own_copy(targets: Targets) -> Targets:
+    if isinstance(targets, Quantities):
+        return Quantities(targets.values.copy())
+    return Labels(targets.names, targets.classes.copy(), targets.counts)
 
 
 def _grown(targets: Targets, place: int, additions: list[Addition]) -> Targets:

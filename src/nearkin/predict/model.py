@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.predict.copies import SPARE_POINTS, Copies
+from nearkin.predict.copies import FEW_QUERIES, SPARE_POINTS, Copies
 from nearkin.predict.rule import Rule
 from nearkin.predict.targets import Targets
 from nearkin.predict.vote import Ballots
@@ -56,21 +56,20 @@ class Model(NamedTuple):
         if self.copies is None:
             found = self.index.search(points, k, progress=progress)
             return Poll(self.ballots(found), found.rows)
-        stored = self.index.shape[0]
-        first = self.index.search(points, min(k + SPARE_POINTS, stored), progress=progress)
-        if (rows := self.copies.untied(first, k)) is not None:
-            return Poll(Ballots(first.distances[:, :k], self.copies.values[rows]), rows)
+        stored, first = self.index.shape[0], None
+        if count <= FEW_QUERIES:  # the usual case, in few steps
+            first = self.index.search(points, min(k + SPARE_POINTS, stored), progress=progress)
+            if (rows := self.copies.untied(first, k)) is not None:
+                return Poll(Ballots(first.distances[:, :k], self.copies.values[rows]), rows)
 
         def search(queries: NDArray[np.int64], width: int) -> Neighbors:
-            if width == first.rows.shape[1]:
-                return (
-                    first
-                    if len(queries) == count
-                    else Neighbors(*(each[queries] for each in first))
-                )
-            return self.index.search(points[queries], width)
+            if first is None or width != first.rows.shape[1]:
+                return self.index.search(points[queries], width)
+            return Neighbors(first.distances[queries], first.rows[queries])
 
-        return self._share(search, np.full(count, stored), k, listed)
+        return self._share(
+            search, np.full(count, stored), k, listed, progress=None if first else progress
+        )
 
     def poll_others(
         self,
@@ -110,6 +109,7 @@ class Model(NamedTuple):
         listed: bool,
         own: NDArray[np.int64] | None = None,
         unseen: bool = False,
+        progress: Progress = None,
     ) -> Poll:
         assert self.copies is not None
         distances, parts = np.empty((len(available), k)), []
@@ -119,6 +119,8 @@ class Model(NamedTuple):
         )
         for reach in self.copies.reach(search, available, k, own=own, unseen=unseen):
             parts.append(self.copies.seat(reach, distances, own))
+            if progress:
+                progress(len(reach.queries))
             if listed:
                 is_last = reach.distances == distances[reach.queries, -1:]
                 last_tied[reach.queries] = reach.rows.sum(axis=1, where=is_last)

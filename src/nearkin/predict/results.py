@@ -157,7 +157,8 @@ class Evaluation(Scores):
         others = len(self.missed) - 1
         also = f", and {others:,} other small class{'es' * (others > 1)} fared badly" * (others > 0)
         return (
-            f"only {recall:.0%} of the {label!r} rows were found{also}; {option('balanced', True)} "
+            f"{f'only {recall:.0%}' if recall else 'none'} of the {label!r} rows were found{also}; "
+            f"{option('balanced', True)} "
             "gives rare classes an equal say, at some cost in overall accuracy"
         )
 
@@ -178,14 +179,6 @@ class Evaluation(Scores):
             ("Log loss", f"{self.log_loss:.3f}", "of the probabilities; lower is better"),
             ("AUC", "" if self.auc is None else f"{self.auc:.3f}", "0.5 is chance"),
         ]
-
-    def coverage(self) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
-        """For each vote share, from the highest: it, the part of the rows at or above it, and
-        the accuracy on those rows."""
-        negated, level = np.unique(-self.shares, return_inverse=True)
-        rows = np.bincount(level).cumsum()
-        right = np.bincount(level, self.predicted == self.truth).cumsum()
-        return -negated, rows / len(self.truth), right / rows
 
     def to_dict(self) -> dict[str, Any]:
         names = (

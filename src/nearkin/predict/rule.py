@@ -61,7 +61,7 @@ class Rule(NamedTuple):
         return by_class if weights is None else weights * by_class
 
     def winners(self, ballots: Ballots) -> NDArray[np.int64]:
-        return count_votes(ballots, self.weigh(ballots), self.ties)[0]
+        return count_votes(ballots, self.weigh(ballots), self.ties)[: len(ballots.distances)]
 
     def vote(self, ballots: Ballots) -> Votes:
         return vote(ballots, self.weigh(ballots), self.ties)

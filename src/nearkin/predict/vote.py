@@ -5,6 +5,7 @@ together: if n of them are left with m places, each has m / n of a place. Classe
 in the order of the labels that they stand for.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -123,12 +124,17 @@ def _count(
             entry += 1
 
 
+@functools.lru_cache(maxsize=64)
+def _only(k: int) -> NDArray[np.int64]:
+    return np.array([k], np.int64)
+
+
 def count_votes(
     ballots: Ballots, weights: NDArray[np.float64] | None, ties: str, sizes: Sizes | None = None
 ) -> NDArray[np.int64]:
-    """`vote`, as four rows of 8-byte values. The first holds the winners."""
+    """The fields of `vote` one after another, 8 bytes a value. The winners come first."""
     queries, k = ballots.distances.shape
-    steps = np.array((k,) if sizes is None else sizes, np.int64)
+    steps = _only(k) if sizes is None else np.array(sizes, np.int64)
     if sizes is not None and (np.diff(steps, prepend=1, append=k) < 0).any():
         raise ValueError(f"sizes must ascend from 1 to at most {k}, but they are {sizes}")
     places, rows, amounts = _NO_INTEGERS, _NO_INTEGERS, _NO_NUMBERS
@@ -136,7 +142,7 @@ def count_votes(
     if ballots.ties is not None:
         places, rows, amounts = (frozen(each) for each in cast(Any, ballots.ties))
         most_entries += int(ballots.values.max(initial=0))
-    results = np.empty((4, queries * len(steps)), np.int64)
+    results = np.empty(4 * queries * len(steps), np.int64)
     _count(
         frozen(ballots.values.astype(np.int64, copy=False)),
         _NO_NUMBERS if weights is None else frozen(weights.astype(np.float64, copy=False)),
@@ -147,7 +153,7 @@ def count_votes(
         steps,
         ties == "nearest",
         np.empty(8 << most_entries.bit_length(), np.int64),
-        results.ravel(),
+        results,
     )
     return results
 
@@ -163,6 +169,8 @@ def vote(
     """
     results = count_votes(ballots, weights, ties, sizes)
     winner, share, runner_up, tied = (
-        results if sizes is None else results.reshape(4, len(ballots.distances), len(sizes))
+        results.reshape(4, -1)
+        if sizes is None
+        else results.reshape(4, len(ballots.distances), len(sizes))
     )
     return Votes(winner, share.view(np.float64), runner_up, tied != 0)

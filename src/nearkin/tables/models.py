@@ -1,6 +1,5 @@
 """`TableClassifier` and `TableRegressor`: predict a column of a table as people keep it."""
 
-import numbers
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
@@ -8,20 +7,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin import display, files, forks
+from nearkin import display, forks
 from nearkin.columns import labels as labelling
 from nearkin.columns import quantities
 from nearkin.files import Table
-from nearkin.messages import option, warn
 from nearkin.predict import evaluation, fitting
 from nearkin.predict.fitting import Learning, Recipe
 from nearkin.predict.model import Progress
-from nearkin.predict.predictor import Answers
 from nearkin.predict.results import Evaluation, RegressionEvaluation
 from nearkin.predict.select import Settings
 from nearkin.progress import bar
 from nearkin.search.inputs import check_count
-from nearkin.tables import description, explanation, output, records
+from nearkin.tables import description, explanation, output, predicting, records
 from nearkin.tables.explanation import Explanation
 from nearkin.tables.fitted import Fitted
 from nearkin.tables.records import Prediction
@@ -117,7 +114,7 @@ class TableModel:
             n_jobs=self.n_jobs,
             refuses_quantities=self._task == "classify",
         )
-        study = fitting.fit(_read(data), recipe, new, progress)
+        study = fitting.fit(predicting.read(data), recipe, new, progress)
         self._fitted = Fitted.of(study, data, self.blank, self.id)
         return self
 
@@ -222,9 +219,11 @@ class TableModel:
             Called, from any thread, with each number of rows that are finished.
         """
         fitted = self._with_polars
-        table = _read(data, fitted.predictor.features.names)
-        added = _added(fitted, table, neighbors, probabilities, min_share, progress)
-        return _result(fitted, data, table, added)
+        table = predicting.read(data, fitted.predictor.features.names)
+        added = predicting.added_columns(
+            fitted, table, neighbors, probabilities, min_share, progress
+        )
+        return predicting.result(fitted, data, table, added)
 
     def fill(
         self,
@@ -236,9 +235,9 @@ class TableModel:
         progress: Progress = None,
     ) -> Any:
         """As `predict`, but into the blank cells of the label column, which `filled` marks."""
-        fitted, table = self._with_polars, _read(data)
+        fitted, table = self._with_polars, predicting.read(data)
         fill, added = self._filling(table, neighbors, probabilities, min_share, progress)
-        return _result(fitted, data, table, added, fill)
+        return predicting.result(fitted, data, table, added, fill)
 
     def _blank_rows(self, table: Table) -> NDArray[np.bool_]:
         fitted = self._now
@@ -259,7 +258,9 @@ class TableModel:
         """The new cells of the label column, null elsewhere, and the columns that go with them."""
         fitted, label, is_blank = self._now, table.column(self.label_), self._blank_rows(table)
         blank = np.flatnonzero(is_blank)
-        found = _added(fitted, table.take(blank), neighbors, probabilities, min_share, progress)
+        found = predicting.added_columns(
+            fitted, table.take(blank), neighbors, probabilities, min_share, progress
+        )
         if fitted.predictor.labels is None:
             found = quantities.rounded(found, fitted.predictor.model.targets.values)
         fill, *others = output.spread(found, blank, len(table))
@@ -279,7 +280,9 @@ class TableModel:
         fitted = self._with_polars
         if test is None:
             return evaluation.held_out(fitted.predictor)
-        return evaluation.on_table(fitted.predictor, _read(test), self.label_, fitted.blank)
+        return evaluation.on_table(
+            fitted.predictor, predicting.read(test), self.label_, fitted.blank
+        )
 
     def audit(self) -> Any:
         """A frame of the training rows whose label is in doubt, most suspect first.
@@ -291,7 +294,9 @@ class TableModel:
         listed, positions, _ = explanation.suspects(fitted)
         if fitted.pandas_index is None:
             return listed
-        frame = output.as_pandas(listed).assign(**_as_given(fitted, listed["label", "suggested"]))
+        frame = output.as_pandas(listed).assign(
+            **predicting.as_given(fitted, listed["label", "suggested"])
+        )
         frame["row"] = fitted.pandas_index[positions].to_flat_index()
         return frame.set_axis(fitted.pandas_index[positions])
 
@@ -311,7 +316,9 @@ class TableModel:
         fitted, k = self._with_polars, None if k is None else check_count(k)
         is_record = not isinstance(id, tuple) or hasattr(id, "_asdict")
         if is_record and (records.as_record(id) is not None or hasattr(id, "columns")):
-            row = _read(id if hasattr(id, "columns") else [id], fitted.predictor.features.names)
+            row = predicting.read(
+                id if hasattr(id, "columns") else [id], fitted.predictor.features.names
+            )
             if len(row) != 1:
                 raise ValueError(f"the table has {len(row):,} rows: explain one at a time")
             return explanation.explain(fitted, row, k)
@@ -381,7 +388,9 @@ class TableClassifier(TableModel):
         A row with no known value gets the classes' shares of the training rows.
         """
         predictor = self._with_polars.predictor
-        answers = predictor.answer(_read(data, predictor.features.names), probabilities=True)
+        answers = predictor.answer(
+            predicting.read(data, predictor.features.names), probabilities=True
+        )
         return answers["probabilities"]
 
     def evaluate(self, test: Any = None) -> Evaluation:
@@ -410,71 +419,3 @@ class TableRegressor(TableModel):
 
 def _names(columns: Iterable[str]) -> list[str]:
     return [columns] if isinstance(columns, str) else [str(name) for name in columns]
-
-
-def _read(data: Any, wanted: list[str] | None = None) -> Table:
-    forks.claim_polars()
-    return records.table_of(data, wanted) if isinstance(data, list) else files.read(data)
-
-
-def _added(
-    fitted: Fitted,
-    table: Table,
-    neighbors: bool,
-    probabilities: bool,
-    min_share: float,
-    progress: Progress,
-) -> pl.DataFrame:
-    predictor = fitted.predictor
-    if not isinstance(min_share, numbers.Real) or not 0 <= min_share <= 1:
-        raise ValueError(f"min_share is {min_share!r}: give a share from 0 to 1, such as 0.8")
-    if predictor.labels is None and (min_share or probabilities):
-        name = option("min_share") if min_share else option("probabilities", True)
-        raise ValueError(
-            f"{fitted.study.label!r} is a quantity, which has an interval and no vote: drop {name}"
-        )
-    answers: Answers = predictor.answer(
-        table, probabilities=probabilities, neighbors=neighbors, progress=progress
-    )
-    if (blind := answers["blind"]).any():
-        warn(
-            f"{table.where(int(blind.argmax()))} {predictor.blindness}, "
-            f"so it is left blank ({blind.sum():,} such in {len(table):,} rows)"
-        )
-    return output.columns_of(answers, predictor.labels, fitted.labelled_ids, min_share)
-
-
-def _as_given(fitted: Fitted, columns: Iterable[pl.Series]) -> dict[str, Any]:
-    """Columns of labels or quantities, for a pandas frame."""
-    given, labels = fitted.pandas_labels, fitted.predictor.labels
-    return {
-        each.name: output.for_pandas(each)
-        if given is None
-        else output.pandas_labels(given, labels, each)
-        for each in columns
-    }
-
-
-def _result(
-    fitted: Fitted, source: Any, table: Table, added: pl.DataFrame, fill: pl.Series | None = None
-) -> Any:
-    """A pandas frame comes back as one, with its index."""
-    named = output.named_apart(table, added)
-    if not output.pandas_of(source):
-        return output.beside(table, named, [] if fill is None else [fill])
-    of_labels = [
-        each
-        for each, name in zip(named, added.columns, strict=True)
-        if name in ("prediction", "runner_up")
-    ]
-    result = source.assign(
-        **{each.name: output.for_pandas(each) for each in named} | _as_given(fitted, of_labels)
-    )
-    if fill is not None:
-        place, rows = (
-            table.frame.get_column_index(fill.name),
-            fill.alias("").is_not_null().arg_true().to_numpy(),
-        )
-        (values,) = _as_given(fitted, [fill.alias("").drop_nulls()]).values()
-        result.isetitem(place, output.filled_in_pandas(source.iloc[:, place], rows, values))
-    return result

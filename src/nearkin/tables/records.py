@@ -71,6 +71,12 @@ def checked_record(row: Any) -> Mapping[Any, Any]:
 
 
 def _plain(value: Any) -> Any:
+    if (
+        isinstance(value, list | tuple | np.ndarray)
+        and len(value)
+        and isinstance(value[0], bool | np.bool_)
+    ):
+        return np.asarray(value, np.uint8)
     is_gap = type(value).__name__ in ("NAType", "NaTType") or (
         isinstance(value, float) and value != value
     )

@@ -18,10 +18,11 @@ from nearkin.predict.targets import Labels
 from nearkin.predict.training import Training
 
 # Set by benchmarks/accuracy.py.
-_NEIGHBORS, _SMALL_LOSS, _TUNED_ROWS = (16, 32, 64, 128), 0.01, 3_000
+_NEIGHBORS, _SMALL_LOSS, _TUNED_ROWS = (8, 16, 32, 64), 0.015, 3_000
 _LEARNT_ROWS, _LEARNT_VALUES, _SCORED_ROWS = 60_000, 24_000_000, 10_000
 _TEMPERATURES = 2 ** np.arange(-4, 6, 1 / 2)
 _ALLOWANCE = 0.02  # the maps together lose about this much less than one, which is what is scored
+_LUCK = 0.7  # plain kNN's loss is the least of hundreds, and so too low by about this / sqrt(rows)
 _UNVOTED = 3e-3  # the probability of a class with no vote, before calibration
 
 
@@ -36,7 +37,7 @@ def choose(
     learned = _voting(part, transform, folds, given.k)
     if given.learn is None:
         plain = select.tune(part, given)
-        if _loss(plain) < _loss(learned) * (1 - _ALLOWANCE):
+        if _loss(plain) < _loss(learned) * (1 - _ALLOWANCE - _LUCK / part.row_count**0.5):
             plain = plain if part is training else select.tune(training, given)
             return plain._replace(tuned=[*plain.tuned, "learn"])
     if part is not training:

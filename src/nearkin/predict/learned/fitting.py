@@ -27,7 +27,7 @@ from nearkin.search.kernels import pool
 # Set by benchmarks/accuracy.py.
 _MAPS = 6
 _LEAST_GATE, _GATE_POWER, _BANDS = 0.1, 0.25, 12
-_MOST_STEPS, _FEWEST_STEPS, _PATIENCE = 1500, 60, 3
+_MOST_STEPS, _FEWEST_STEPS, _PATIENCE = 1200, 60, 3
 _WORK, _MOST_WORK_ROWS = 1.2e7, 50_000  # multiply-adds of one map for each row
 _JUDGED, _JUDGES = 512, 2560
 _SHARPNESSES = (0.25, 0.5, 1.0, 2.0)
