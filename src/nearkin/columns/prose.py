@@ -15,7 +15,7 @@ _TEXT_NAME = re.compile(r"(.* )?(comment|note|remark)s?")
 _FEWEST_IDS, _MOSTLY_UNIQUE = 5, 0.8
 _PROSE_WORDS = 3.5
 _MANY_NAMES, _OFTEN_NEW = 30, 0.02
-_FEWEST_TESTED, _MOST_TESTED, _SHUFFLES, _DEVIATIONS = 24, 3_000, 20, 4
+_FEWEST_TESTED, _MOST_TESTED, _SHUFFLES, _DEVIATIONS = 24, 3_000, 20, 3.5
 
 
 class Style(NamedTuple):
@@ -52,13 +52,13 @@ def feature(name: str, cells: pl.Series) -> Feature:
 
 def tells(cells: pl.Series, kinds: NDArray[np.int64]) -> bool:
     """Whether rows of one kind share more terms than they do with the kinds shuffled."""
-    pairs = pl.DataFrame({"text": cells, "kind": kinds}).drop_nulls().unique().sort("text", "kind")
-    if len(pairs) < _FEWEST_TESTED:
+    pairs = pl.DataFrame({"text": cells, "kind": kinds}).drop_nulls()
+    if pairs["text"].n_unique() < _FEWEST_TESTED:
         return False
     from scipy.sparse import csr_array
 
     random = np.random.default_rng(0)
-    pairs = pairs[random.permutation(len(pairs))[:_MOST_TESTED]]
+    pairs = pairs.sort("text", "kind")[random.permutation(len(pairs))[:_MOST_TESTED]]
     texts = list(map(tidy, pairs["text"].to_list()))
     terms = Vocabulary.fit(texts).weigh(texts)
     _, kinds, counts = np.unique(pairs["kind"].to_numpy(), return_inverse=True, return_counts=True)

@@ -8,7 +8,7 @@ import polars as pl
 from nearkin.graph import arguments, columns, voters
 from nearkin.graph.columns import Numbers
 from nearkin.graph.nodes import Nodes, Schema
-from nearkin.graph.voters import Comparison, Tally, Voters
+from nearkin.graph.voters import Likeness, Tally, Voters
 from nearkin.messages import warn
 from nearkin.predict.rule import Rule
 
@@ -30,7 +30,7 @@ class Asked(NamedTuple):
     p: float = 2
     ties: str = "nearest"
 
-    def comparison(self, nodes: Nodes) -> tuple[str | None, Comparison]:
+    def comparison(self, nodes: Nodes) -> tuple[str | None, Likeness]:
         metric, hops = self.metric or "cosine", self.hops or 0
         return arguments.comparison(
             nodes, self.properties, self.label, metric, self.p, hops, self.schema
@@ -95,7 +95,7 @@ def evaluate(nodes: Nodes, asked: Asked) -> "Evaluation":
     return cast("Evaluation", evaluation.held_out(study.predictor))
 
 
-def _study(nodes: Nodes, schema: Schema, settings: Comparison, asked: Asked) -> "Study":
+def _study(nodes: Nodes, schema: Schema, settings: Likeness, asked: Asked) -> "Study":
     from nearkin.graph import tuned
 
     given = tuned.Settings(asked.k, asked.metric, asked.weights)

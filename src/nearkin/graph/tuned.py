@@ -89,7 +89,7 @@ def fit(nodes: Nodes, schema: Schema, wanted: Wanted) -> Study:
 
 
 def as_given(
-    nodes: Nodes, schema: Schema, comparison: voters.Comparison, k: int, weights: str | None
+    nodes: Nodes, schema: Schema, comparison: voters.Likeness, k: int, weights: str | None
 ) -> Study:
     """The classic vote, on the nodes that can take part in it, for scoring."""
     electorate, label = voters.Voters.of(nodes, schema, comparison), comparison.label

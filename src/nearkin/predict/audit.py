@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.predict import evaluation, order
+from nearkin.predict import evaluation, order, scores
 from nearkin.predict.calibration import Probabilities
+from nearkin.predict.model import Model
 from nearkin.predict.predictor import Predictor
 from nearkin.predict.scores import HeldOut
 from nearkin.predict.targets import Labels
@@ -18,7 +19,7 @@ _DEFAULT_K = 30
 _FALLOFF = 5  # the farthest neighbour weighs exp(-5) of a copy, so that a small class can stand
 _NEXT_TO_NOTHING = 0.02  # of a vote
 # Where classes overlap, many right labels lose their vote. Those in doubt lose by these odds.
-_ODDS = 8
+_ODDS, _MOSTLY = 8, 0.8
 _INTERVALS_AWAY = 2  # a quantity in doubt lies this many widths outside its interval
 _BLOCK_VALUES = 1 << 22
 
@@ -50,6 +51,12 @@ def suspects(predictor: Predictor, most_rows: int | None = None) -> Suspects:
         copies = others[held.rows]
         in_doubt |= is_outnumbered[held.rows] & bool(predictor.copied)
     listed = np.flatnonzero(in_doubt & ~predictor.blind[held.rows])
+    if predictor.folds is not None and isinstance(model.targets, Labels) and len(listed):
+        # One map errs on some hard rows. All together err less, but have also seen the label.
+        again = scores.hold_out(
+            model, held.rows[listed], k, predictor.groups, bool(predictor.copied)
+        )
+        suspicion[listed] = (suspicion[listed] + _suspicion(*_votes(model, again)[1:])) / 2
     # Among unanimous votes, the row that is closest to its accusers is the surest mistake.
     keys = (
         predictor.ranks[held.rows[listed]],
@@ -67,21 +74,33 @@ def _nearness(distances: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.exp(-_FALLOFF * distances / np.where(farthest > 0, farthest, 1))
 
 
-def _doubt_classes(predictor: Predictor, held: HeldOut) -> tuple[NDArray[Any], ...]:
-    model, count = predictor.model, len(predictor.labels)
-    rule = model.rule._replace(k=held.largest_k)
-    rule = rule._replace(weights=_nearness) if predictor.folds is None else rule
-    suggested, (best, own) = np.empty(len(held.rows), np.int64), np.empty((2, len(held.rows)))
+def _votes(model: Model, held: HeldOut) -> tuple[NDArray[Any], ...]:
+    """Each row's winner, the winner's share of the vote, and that of the row's own class."""
+    assert isinstance(model.targets, Labels)
+    count = len(model.targets.counts)
+    winners, (best, own) = np.empty(len(held.rows), np.int64), np.empty((2, len(held.rows)))
     for block in pool.slices(len(held.rows), _BLOCK_VALUES // count + 1):
-        shares = rule.shares(held.take(block, rule.k).ballots, count)
-        suggested[block], best[block] = shares.argmax(axis=1), shares.max(axis=1)
+        shares = model.rule.shares(held.take(block, held.largest_k).ballots, count)
+        winners[block], best[block] = shares.argmax(axis=1), shares.max(axis=1)
         own[block] = shares[np.arange(len(shares)), held.truth[block]]
-    suggested = np.where(own == best, held.truth, suggested)
-    quarters, floor = Probabilities.fit(model._replace(rule=rule), held)
+    return np.where(own == best, held.truth, winners), best, own
+
+
+def _suspicion(best: NDArray[np.float64], own: NDArray[np.float64]) -> NDArray[np.float64]:
+    return (best - own) * (1 + _NEXT_TO_NOTHING) / (best + _NEXT_TO_NOTHING)
+
+
+def _doubt_classes(predictor: Predictor, held: HeldOut) -> tuple[NDArray[Any], ...]:
+    rule = predictor.model.rule._replace(k=held.largest_k)
+    model = predictor.model._replace(
+        rule=rule._replace(weights=_nearness) if predictor.folds is None else rule
+    )
+    winners, best, own = _votes(model, held)
+    quarters, floor = Probabilities.fit(model, held)
     is_sure = ((best + floor) / (own + floor + 1e-300)) ** min(quarters / 4, 1) > _ODDS
-    is_unanimous = (best > 1 - _NEXT_TO_NOTHING) & (own < best) & (np.mean(own == best) > 0.8)
-    suspicion = (best - own) * (1 + _NEXT_TO_NOTHING) / (best + _NEXT_TO_NOTHING)
-    return suggested, suspicion, is_sure | is_unanimous
+    # A few rows cannot show that votes are reliable, but a lone dissenter still stands out.
+    is_unanimous = (best > 1 - _NEXT_TO_NOTHING) & (own < best) & (np.mean(own == best) > _MOSTLY)
+    return winners, _suspicion(best, own), is_sure | is_unanimous
 
 
 def _doubt_quantities(predictor: Predictor, held: HeldOut) -> tuple[NDArray[Any], ...]:

@@ -178,7 +178,16 @@ class Copies:
                     )
                 unsettled.append(queries[~settled])
                 if settled.any():
-                    yield reach if settled.all() else Reach(*(each[settled] for each in reach))
+                    yield (
+                        reach
+                        if settled.all()
+                        else Reach(
+                            queries[settled],
+                            distances[settled],
+                            found[settled],
+                            reach.rows[settled],
+                        )
+                    )
             width = (
                 int(np.quantile(np.concatenate(needed), _SETTLED_AT_ONCE))
                 if is_pilot

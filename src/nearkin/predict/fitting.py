@@ -27,6 +27,7 @@ from nearkin.search.kernels import pool
 METRICS = ("euclidean", "manhattan", "cosine", "chebyshev", "hamming")
 TASKS = ("classify", "regress")
 _MANY_CLASSES = 20
+_FEWEST_ROWS = 8
 _FEWEST_TO_LEARN = 50  # rows that differ: fewer cannot show that a learned distance is better
 
 Learning = Callable[[float], object] | None
@@ -183,20 +184,14 @@ def fit(table: Table, recipe: Recipe, new: Table | None = None, progress: Learni
 def _choose(training: Training, given: Settings, progress: Learning) -> Choice:
     if given.learn is False:
         return select.tune(training, given)
-    units = (
-        len(np.unique(training.groups)) if training.groups is not None else len(training.starts) - 1
-    )
-    is_varied = training.targets.values.min() < training.targets.values.max()
-    can_learn = (
-        is_varied and units > 1 and training.largest_k >= (given.k or 1) and training.row_count >= 8
-    )
+    distinct, values = len(training.starts) - 1, training.targets.values
+    has_enough = training.row_count >= _FEWEST_ROWS and training.largest_k >= (given.k or 1)
+    can_learn = has_enough and distinct > 1 and values.min() < values.max()
     if given.learn and not can_learn:
         raise ValueError(
             f"too few different rows and labels to learn a distance: drop {option('learn', True)}"
         )
-    if given.learn or (
-        given.learn is None and can_learn and len(training.starts) > _FEWEST_TO_LEARN
-    ):
+    if given.learn or (can_learn and distinct >= _FEWEST_TO_LEARN):
         from nearkin.predict.learned.choice import choose
 
         return choose(training, given, progress)

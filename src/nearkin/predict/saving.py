@@ -163,6 +163,7 @@ def from_version_1(old: Any) -> dict[str, Any]:
         "copied": 0,
         "tuned": [],
         "decisive": [],
+        "without_decisive": None,
     }
 
 

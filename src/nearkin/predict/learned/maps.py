@@ -22,6 +22,7 @@ from nearkin.search.kernels.memory import Pointer, at
 from nearkin.search.kernels.vectors import load, store
 
 LANES = 16  # every width is a multiple of this
+PROBES = 2 * LANES
 _BLOCK_ROWS = 1024
 _DONORS = 16
 
@@ -101,7 +102,7 @@ class Projection:
 
 
 class Usual(NamedTuple):
-    """What training rows are like. A map clips or ignores much that makes a row strange."""
+    """The limits of ordinary rows."""
 
     lowest: NDArray[np.float32]  # of each coordinate, with a margin
     highest: NDArray[np.float32]
@@ -207,7 +208,7 @@ class Learned:
         limits = (
             (count,),
             (count,),
-            (count, LANES * 2 * bool(usual.probes.size)),
+            (count, PROBES * bool(usual.probes.size)),
             layout.term_counts.shape,
         )
         for each, limit in zip(usual, limits, strict=True):

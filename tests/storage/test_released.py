@@ -1,8 +1,9 @@
-"""Files that the first release wrote, with the answers that it gave. Never regenerate them."""
+"""Files of each format version, with the answers that they gave. Never regenerate them."""
 
 import json
 from pathlib import Path
 
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -40,6 +41,40 @@ def test_same_answers(name):
             assert_array_equal(found[key], expected)
 
 
-def test_every_kind_has_a_file():
-    assert len({case["kind"] for case in EXPECTED.values()}) == 7
+def test_every_file_has_its_answers():
     assert {path.name for path in FOLDER.glob("*.nearkin")} == set(EXPECTED)
+    assert {path.name for path in SECOND.glob("*.nearkin")} == set(EXPECTED_2)
+
+
+def test_a_version_1_table_model_gains_probabilities_and_saves_again(tmp_path):
+    model, new = nearkin.load(FOLDER / "table.nearkin"), FOLDER / "new.csv"
+    nearkin.save(model, tmp_path / "again")
+    found = model.predict(new, probabilities=True, neighbors=True)
+    assert (
+        nearkin.load(tmp_path / "again")
+        .predict(new, probabilities=True, neighbors=True)
+        .equals(found)
+    )
+    assert_allclose(model.predict_proba(new).sum(axis=1), 1)
+    assert model.explain(found[0]).prediction == found["prediction"][0]
+    with pytest.raises(ValueError, match="does not keep its table"):
+        model.audit()
+
+
+SECOND = FOLDER.with_name("version2")
+EXPECTED_2 = json.loads((SECOND / "expected.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", EXPECTED_2)
+def test_version_2_gives_the_same_bits_on_this_cpu(name):
+    model, new = nearkin.load(SECOND / name), pl.read_csv(SECOND / "new.csv")
+    new = new[list(getattr(model, "feature_names_in_", new.columns))]
+    found = model.predict(new)
+    found = (
+        found[:, new.width :].to_dict(as_series=False)
+        if hasattr(found, "columns")
+        else {"prediction": found.tolist()}
+    )
+    if hasattr(model, "predict_proba"):
+        found["probabilities"] = model.predict_proba(new).tolist()
+    assert found == EXPECTED_2[name]

@@ -1,0 +1,41 @@
+"""What the training rows are like, since a map clips or ignores much that makes a row strange."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.columns.measures import Cells
+from nearkin.predict.learned.encoding import Encoding
+from nearkin.predict.learned.maps import PROBES, Usual
+from nearkin.predict.scores import evenly
+
+_RANGE_MARGIN = 0.5  # of a column's range, on each side of it
+_ORDINARY, _SAMPLE = 0.997, 8_000  # each test passes this share of a sample
+_LEAST_UNKNOWN = 0.6  # of a text
+_WIDEST_PROBED = 2_048
+
+
+def measure(encoding: Encoding, cells: Cells) -> Usual:
+    extremes = np.array([np.fmin.reduce(cells.numbers), np.fmax.reduce(cells.numbers)])
+    low, high = np.nan_to_num(encoding.scaled(Cells(extremes, cells.codes[:2])))
+    margin = np.float32(_RANGE_MARGIN) * np.where(high > low, high - low, np.float32(2))
+    sample = cells.take(evenly(cells.row_count, _SAMPLE))
+    unknown = [
+        max(np.quantile(each, _ORDINARY), _LEAST_UNKNOWN) for each in sample.unknown_text().T
+    ]
+    return Usual(
+        low - margin, high + margin, _probes(encoding, sample), np.array(unknown, np.float32)
+    )
+
+
+def _probes(encoding: Encoding, sample: Cells) -> NDArray[np.float32]:
+    """Half the rows show where lists vary least, and the other half how much they do there."""
+    listed = np.repeat(encoding.layout.is_list, encoding.layout.widths)
+    if not PROBES <= np.count_nonzero(listed) <= _WIDEST_PROBED:
+        return np.zeros((len(listed), 0), np.float32)
+    values = np.nan_to_num(encoding.scaled(sample)[:, listed]).astype(np.float64)
+    directions = np.linalg.eigh(values[::2].T @ values[::2])[1][:, :PROBES]
+    directions /= np.sqrt(np.square(values[1::2] @ directions).mean(axis=0) + 1e-4)
+    limit = np.quantile(np.square(values[1::2] @ directions).sum(axis=1), _ORDINARY)
+    probes = np.zeros((len(listed), PROBES), np.float32)
+    probes[listed] = directions / np.sqrt(max(limit, 2 * PROBES))
+    return probes
