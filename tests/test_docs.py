@@ -1,4 +1,4 @@
-"""Every example in the manual runs, and every link leads somewhere."""
+"""The manual's examples run and print what it shows, and every link leads somewhere."""
 
 import os
 import re
@@ -14,21 +14,39 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/R
 
 
 def examples(page):
-    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    """Each block of code, with any block of its output that follows at once."""
+    body = r"((?:(?!```).*\n)*)```\n"
+    return re.findall(
+        rf"^```(python|sh)\n{body}(?:\n```text\n{body})?", page.read_text("utf-8"), re.M
+    )
+
+
+def check_output(shown, printed):
+    """A page may cut lines short or leave them out. Fitting may differ a little between CPUs."""
+    number = r"\d+(?:\.\d+)?"
+    lines = [" ".join(line.split()) for line in printed.splitlines()]
+    for line in filter(None, (" ".join(line.split()) for line in shown.splitlines())):
+        pattern = f"({number})".join(map(re.escape, re.split(number, line)))
+        values = pytest.approx([float(each) for each in re.findall(number, line)], rel=0.25)
+        matches = filter(None, (re.match(pattern, each) for each in lines))
+        is_printed = any([float(each) for each in match.groups()] == values for match in matches)
+        assert is_printed or line == "...", f"{line!r} is not in:\n{printed}"
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     namespace = {"__name__": "__main__"}
-    for language, code in examples(page):
+    for language, code, shown in examples(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
+            check_output(shown, capsys.readouterr().out)
         else:
             result = subprocess.run(["bash", "-ec", code], capture_output=True, text=True)
             assert result.returncode == 0, result.stderr
+            check_output(shown, result.stdout + result.stderr)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
