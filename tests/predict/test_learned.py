@@ -9,7 +9,7 @@ from nearkin.predict import portable
 from nearkin.predict.learned import descent, pairs
 from nearkin.predict.learned.descent import Descent, Lessons, Restraint, Shape
 from nearkin.predict.learned.encoding import Sparse
-from nearkin.predict.learned.maps import Projection, Weights
+from nearkin.predict.learned.maps import Placer, Weights
 
 
 def slow_loss(points, targets, units, queries, is_quantity):
@@ -98,7 +98,7 @@ def test_a_map_is_applied_term_by_term():
         ):
             units[:16] += value * row
         expected += units[:16].tolist()
-    assert Projection(weights)(dense, sparse)[0].tolist() == expected
+    assert Placer(weights)(dense, sparse)[0].tolist() == expected
 
 
 def test_the_portable_exponential_is_accurate():

@@ -19,7 +19,7 @@ import polars as pl
 
 from nearkin.files import decoding, limits, trimming
 from nearkin.files.errors import FileError
-from nearkin.files.layout import HEAD_ROWS, Layout, find_layout, usual_width
+from nearkin.files.layout import HEAD_ROWS, Arrangement, find_layout, usual_width
 from nearkin.files.shapes import filled
 from nearkin.files.source import Source
 from nearkin.files.table import Dialect, Table
@@ -143,7 +143,7 @@ def _head(records: Iterable[list[str]], separator: str) -> list[list[str]]:
 
 
 def _standardise(
-    records: Iterable[list[str]], separator: str, layout: Layout, name: str, first_row: int
+    records: Iterable[list[str]], separator: str, layout: Arrangement, name: str, first_row: int
 ) -> str:
     width = len(layout.header)
     columns = f"{width} column names" if layout.has_names else f"rows of {width}"

@@ -35,7 +35,7 @@ _ORANGE_FLAGS = re.compile(r"(?:(?:class|meta|ignore|weight|[cmiw]|\S+=\S*) *)+"
 _RULE = re.compile(r":?[-=]{3,}[-=+:]*")
 
 
-class Layout(NamedTuple):
+class Arrangement(NamedTuple):
     header: dict[str, str]  # for every column of the grid: our name, and the text that was saved
     skipped: int  # rows before the first row of data
     beside: list[str]  # columns that hold notes, not data
@@ -198,7 +198,7 @@ def _decide_header(source: Source, row: Cells, below: list[Cells], number: int) 
     return found
 
 
-def find_layout(head: Sequence[Row], source: Source) -> Layout:
+def find_layout(head: Sequence[Row], source: Source) -> Arrangement:
     name = source.name
     limits.check_columns(name, max(map(len, head), default=0))
     grid = list(map(filled, head))
@@ -245,7 +245,7 @@ def find_layout(head: Sequence[Row], source: Source) -> Layout:
         [None if at in beside else n for at, n in enumerate(names)] + [None] * (width - len(names))
     )
     whole = [row for row in body if len(row) > 1 or len(top) == 1]
-    return Layout(
+    return Arrangement(
         header,
         start + has_names + described,
         [column for at, column in enumerate(header) if at in beside],

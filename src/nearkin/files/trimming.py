@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.files.cells import PADDING, by_position, flattened
-from nearkin.files.layout import Layout
+from nearkin.files.layout import Arrangement
 from nearkin.files.numerals import parse_numbers
 from nearkin.files.shapes import NOTE, Cells, filled, is_value, shape
 from nearkin.files.source import Source
@@ -60,7 +60,7 @@ def _without_empty_rows(table: Table) -> Table:
     return _without(table, suspects.filter(_all_blank(grid[suspects])) if len(suspects) else [])
 
 
-def is_note(row: Cells, layout: Layout, is_apart: bool = False) -> bool:
+def is_note(row: Cells, layout: Arrangement, is_apart: bool = False) -> bool:
     """`is_apart` says that an empty row or another note comes between this row and the data."""
     if not row:
         return False
@@ -90,7 +90,7 @@ def is_note(row: Cells, layout: Layout, is_apart: bool = False) -> bool:
     return not rest and needs_more and is_sentence and (is_apart or not column.has_phrases)
 
 
-def _cells(table: Table, layout: Layout, positions: list[int]) -> list[Cells]:
+def _cells(table: Table, layout: Arrangement, positions: list[int]) -> list[Cells]:
     """Some rows, with each cell in its column of the grid."""
     places = {name: at for at, name in enumerate(layout.header)}
     columns = [places[name] for name in table.frame.columns]
@@ -103,7 +103,7 @@ def _cells(table: Table, layout: Layout, positions: list[int]) -> list[Cells]:
     ]
 
 
-def _without_comments(table: Table, layout: Layout, source: Source) -> Table:
+def _without_comments(table: Table, layout: Arrangement, source: Source) -> Table:
     """Also without the names again, where files were joined end to end."""
     first = table.frame.to_series(0)
     if first.dtype != pl.String:
@@ -125,7 +125,7 @@ def _without_comments(table: Table, layout: Layout, source: Source) -> Table:
     return _without(table, found)
 
 
-def _without_footer(table: Table, layout: Layout, source: Source) -> Table:
+def _without_footer(table: Table, layout: Arrangement, source: Source) -> Table:
     positions = list(range(max(len(table) - _FOOTER_ROWS, 1), len(table)))
     if not positions or not is_note(_cells(table, layout, positions[-1:])[0], layout, True):
         return table
@@ -179,7 +179,7 @@ def without_totals(table: Table, source: Source) -> Table:
     return table
 
 
-def unused_columns(table: Table, layout: Layout, source: Source) -> list[str]:
+def unused_columns(table: Table, layout: Arrangement, source: Source) -> list[str]:
     """Notes, and columns with neither a name nor a cell, as a separator at a line's end leaves."""
     empty = [
         name
@@ -200,7 +200,7 @@ def unused_columns(table: Table, layout: Layout, source: Source) -> list[str]:
     return list(dict.fromkeys(empty + layout.beside))
 
 
-def trimmed(table: Table, layout: Layout, source: Source, unused: list[str]) -> Table:
+def trimmed(table: Table, layout: Arrangement, source: Source, unused: list[str]) -> Table:
     """A batch without its unused columns, empty rows and notes."""
     header = table.header if layout.has_names else {}
     table = replace(table, frame=table.frame.drop(unused) if unused else table.frame, header=header)

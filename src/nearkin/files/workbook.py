@@ -15,7 +15,7 @@ import python_calamine as calamine
 from nearkin.files import limits, trimming
 from nearkin.files.cells import EXACT_INTEGERS, flattened, whole_as_integers
 from nearkin.files.errors import FileError
-from nearkin.files.layout import HEAD_ROWS, Layout, find_layout
+from nearkin.files.layout import HEAD_ROWS, Arrangement, find_layout
 from nearkin.files.names import match_name, suggest
 from nearkin.files.sheets import METHOD_SHEET, Place, Survey, survey
 from nearkin.files.source import Source, blaming
@@ -144,7 +144,7 @@ def _series(values: Sequence[Any]) -> tuple[pl.Series, bool]:
     return whole_as_integers(cells) if cells.dtype == pl.Float64 else cells, False
 
 
-def _check_formulas(name: str, layout: Layout, unsaved: list[Place], left: int) -> None:
+def _check_formulas(name: str, layout: Arrangement, unsaved: list[Place], left: int) -> None:
     columns = list(layout.header.items())
     for row, column in unsaved:
         if row >= layout.skipped - 1 and 0 <= column - left < len(columns):

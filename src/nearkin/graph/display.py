@@ -1,10 +1,11 @@
 """A graph in a few lines, for a terminal or a notebook."""
 
-from html import escape
+from collections.abc import Sequence
 
+from nearkin.display import table
 from nearkin.graph import columns
 from nearkin.graph.nodes import Nodes, Schema
-from nearkin.messages import counted, printable
+from nearkin.messages import counted
 
 _MOST_SCHEMAS, _MOST_PROPERTIES, _LONGEST_NAME = 10, 12, 40
 
@@ -26,21 +27,17 @@ def text(nodes: Nodes) -> str:
     return f"<{_size(nodes)}: [{_listed(names, len(nodes.schemas))}]>"
 
 
-def _row(schema: Schema) -> str:
+def _row(schema: Schema) -> Sequence[str]:
     properties = [
         f"{_cut(name)} ({columns.type_name(values.dtype)})"
         for name, values in list(schema.properties.items())[:_MOST_PROPERTIES]
     ]
     listed = _listed(properties, len(schema.properties))
-    cells = _cut(schema.name), f"{len(schema.positions):,}", listed
-    return f"<tr>{''.join(f'<td>{escape(printable(cell))}</td>' for cell in cells)}</tr>"
+    return _cut(schema.name), f"{len(schema.positions):,}", listed
 
 
 def html(nodes: Nodes) -> str:
     rows = [_row(schema) for schema in list(nodes.schemas.values())[:_MOST_SCHEMAS]]
     if more := len(nodes.schemas) - len(rows):
-        rows.append(f'<tr><td colspan="3">and {counted(more, "more schema")}</td></tr>')
-    header = "<thead><tr><th>Schema</th><th>Nodes</th><th>Properties</th></tr></thead>"
-    table = f"<table>{header}<tbody>{''.join(rows)}</tbody></table>" if rows else ""
-    # The classes keep a notebook from typesetting names that hold dollar signs.
-    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{_size(nodes)}</p>{table}</div>'
+        rows.append([f"and {counted(more, 'more schema')}"])
+    return table(_size(nodes), ("Schema", "Nodes", "Properties"), rows)

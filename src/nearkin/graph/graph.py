@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from nearkin import files, forks
+from nearkin.files.frames import is_pandas
 from nearkin.graph import (
     arguments,
     classifying,
@@ -122,7 +123,7 @@ class Graph:
         id : str, optional
             The column of `_id`s, if it is not `_id` or `id`.
         """
-        index = memory.pandas_index(frame)
+        index = frame.index.copy(deep=True) if is_pandas(frame) else None
         frame, id = memory.with_index(frame, id)
         links = [] if edges is None else [files.read(memory.edge_frame(edges))]
         graph = cls._of(exports.load([files.read(frame)], links, schema, id, in_memory=True))

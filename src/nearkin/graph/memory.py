@@ -1,6 +1,5 @@
 """Frames of nodes and edges that are in memory: as `exports` loads them, and back in pandas."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.files.cells import from_values
+from nearkin.files.frames import for_pandas
 from nearkin.files.names import match_name
 from nearkin.graph import columns
 from nearkin.graph.columns import Numbers
@@ -42,21 +42,13 @@ def edge_frame(edges: Any) -> Any:
     return columns.frame({"source": sources, "target": targets})
 
 
-def pandas_index(frame: Any) -> Any:
-    """The index, if this is a pandas frame."""
-    pandas = sys.modules.get("pandas")  # nobody holds a pandas frame without importing it
-    return frame.index.copy(deep=True) if pandas and isinstance(frame, pandas.DataFrame) else None
-
-
 def to_pandas(frame: pl.DataFrame) -> Any:
-    """Whole numbers and truth values stay so beside a null, where NumPy's types would not."""
+    """Through Arrow, which keeps time zones and categories."""
     import pandas as pd
 
     def converted(column: pl.Series) -> Any:
-        if not column.has_nulls() or not (column.dtype.is_integer() or column.dtype == pl.Boolean):
-            return column.to_pandas()
-        filled = pd.array(column.fill_null(strategy="zero").to_numpy(writable=True))
-        return pd.Series(filled).mask(column.is_null().to_numpy())
+        is_whole = column.dtype.is_integer() or column.dtype == pl.Boolean
+        return for_pandas(column) if is_whole else column.to_pandas()
 
     return pd.DataFrame({name: converted(each) for name, each in columns.unnamed(frame).items()})
 

@@ -10,9 +10,9 @@ import polars as pl
 from nearkin import display
 from nearkin.files import Table
 from nearkin.files.cells import only, unnamed
+from nearkin.files.frames import as_pandas
 from nearkin.predict import audit, explanation
 from nearkin.tables.fitted import SAVED, Fitted
-from nearkin.tables.output import as_pandas
 
 _CELL_WIDTH, _COLUMNS_BESIDE = 28, 12
 

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from nearkin.columns import roles
 from nearkin.files import Table
 from nearkin.files.cells import as_text, from_values
+from nearkin.files.frames import is_pandas
 from nearkin.messages import option, quote
 from nearkin.predict import saving
 from nearkin.predict.checks import require
 from nearkin.predict.fitting import Study
 from nearkin.predict.predictor import Predictor
-from nearkin.tables.output import pandas_of
 
 SAVED = "the saved model"
 
@@ -41,7 +41,7 @@ class Fitted:
             else roles.id_column(table, study.left_out)
         )
         names, index, labels = pl.Series(table.rows), None, None
-        if pandas_of(source):
+        if is_pandas(source):
             index = source.index
             names = (
                 pl.Series(index.to_numpy())

@@ -11,6 +11,7 @@ from nearkin import display, forks
 from nearkin.columns import labels as labelling
 from nearkin.columns import quantities
 from nearkin.files import Table
+from nearkin.files.frames import as_pandas
 from nearkin.predict import evaluation, fitting
 from nearkin.predict.fitting import Learning, Recipe
 from nearkin.predict.model import Progress
@@ -294,7 +295,7 @@ class TableModel:
         listed, positions, _ = explanation.suspects(fitted)
         if fitted.pandas_index is None:
             return listed
-        frame = output.as_pandas(listed).assign(
+        frame = as_pandas(listed).assign(
             **predicting.as_given(fitted, listed["label", "suggested"])
         )
         frame["row"] = fitted.pandas_index[positions].to_flat_index()

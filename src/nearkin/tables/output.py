@@ -16,12 +16,6 @@ from nearkin.predict.predictor import Answers
 _SHARE_DIGITS = 4
 
 
-def pandas_of(source: Any) -> Any:
-    """The pandas module, if this is one of its frames."""
-    pandas = sys.modules.get("pandas")  # nobody holds a pandas frame without importing it
-    return pandas if pandas and isinstance(source, pandas.DataFrame) else None
-
-
 def decided(answers: Answers, min_share: float) -> NDArray[np.bool_]:
     """The rows that get a prediction."""
     if "vote_share" not in answers:
@@ -118,23 +112,6 @@ def filled_in_pandas(cells: Any, positions: NDArray[np.int64], values: Any) -> A
         cells = cells.astype(object)
         cells.iloc[positions] = np.asarray(values, object)
     return cells
-
-
-def for_pandas(column: pl.Series) -> Any:
-    """Without Arrow, which pandas does not need."""
-    if column.dtype.is_nested():
-        return np.fromiter(column.to_list(), object, len(column))
-    if column.has_nulls() and (column.dtype.is_integer() or column.dtype == pl.Boolean):
-        masked = sys.modules["pandas"].array(
-            column.fill_null(strategy="zero").to_numpy(writable=True)
-        )
-        masked[column.is_null().to_numpy()] = None
-        return masked
-    return column.to_numpy(writable=True)
-
-
-def as_pandas(frame: pl.DataFrame) -> Any:
-    return sys.modules["pandas"].DataFrame({column.name: for_pandas(column) for column in frame})
 
 
 def pandas_labels(given: Any, labels: pl.Series, column: pl.Series) -> Any:

@@ -8,6 +8,7 @@ import polars as pl
 
 from nearkin import files, forks
 from nearkin.files import Table
+from nearkin.files.frames import for_pandas, is_pandas
 from nearkin.messages import option, warn
 from nearkin.predict.model import Progress
 from nearkin.predict.predictor import Answers
@@ -51,9 +52,7 @@ def as_given(fitted: Fitted, columns: Iterable[pl.Series]) -> dict[str, Any]:
     """Columns of labels or quantities, for a pandas frame."""
     given, labels = fitted.pandas_labels, fitted.predictor.labels
     return {
-        each.name: output.for_pandas(each)
-        if given is None
-        else output.pandas_labels(given, labels, each)
+        each.name: for_pandas(each) if given is None else output.pandas_labels(given, labels, each)
         for each in columns
     }
 
@@ -63,7 +62,7 @@ def result(
 ) -> Any:
     """A pandas frame comes back as one, with its index."""
     named = output.named_apart(table, added)
-    if not output.pandas_of(source):
+    if not is_pandas(source):
         return output.beside(table, named, [] if fill is None else [fill])
     of_labels = [
         each
@@ -71,7 +70,7 @@ def result(
         if name in ("prediction", "runner_up")
     ]
     frame = source.assign(
-        **{each.name: output.for_pandas(each) for each in named} | as_given(fitted, of_labels)
+        **{each.name: for_pandas(each) for each in named} | as_given(fitted, of_labels)
     )
     if fill is not None:
         place, rows = (

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from nearkin.predict.learned import descent, pairs, usual
 from nearkin.predict.learned.descent import Descent, Lessons, Shape
@@ -21,6 +20,7 @@ from nearkin.predict.learned.maps import Learned, Weights
 from nearkin.predict.targets import Labels
 from nearkin.predict.training import Training
 from nearkin.search.kernels import pool
+from nearkin.search.kernels.blas import one_blas_thread
 
 # Set by benchmarks/accuracy.py.
 _MAPS = 6
@@ -35,6 +35,7 @@ _PAIR_WORK, _TERM_WORK, _GATHER_WORK = 30_000, 20, 32
 _TYPICAL_ROWS, _MOVED_ROWS = 256, 8_000
 
 
+@one_blas_thread()  # each map has a thread of its own
 def learn(
     training: Training, progress: Callable[[float], object] | None = None
 ) -> tuple[Learned, NDArray[np.int8]]:
@@ -55,8 +56,7 @@ def learn(
         for number, gates in enumerate(first_gates(training, folds))
     ]
     steps, threads = _affordable_steps(lessons, shape), pool.thread_count(training.n_jobs)
-    with threadpool_limits(1, "blas"):  # each map has a thread of its own
-        best = _descend(maps, folds, steps, threads, progress)
+    best = _descend(maps, folds, steps, threads, progress)
     weights = Weights._make(map(np.stack, zip(*best, strict=True)))
     weights.bias[:] -= centre @ weights.first
 

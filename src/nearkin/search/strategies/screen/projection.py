@@ -9,18 +9,14 @@ rotated among themselves, so that all have about the same size and suit one scal
 an exactly orthonormal one: the basis's measured departure, plus the worst rounding of the product.
 """
 
-import functools
 import math
-import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
+from nearkin.search.kernels.blas import one_blas_thread
 from nearkin.search.kernels.jit import inline, kernel, unrolled
 from nearkin.search.kernels.matrix import round_up
 from nearkin.search.kernels.memory import Pointer, at, stack
@@ -144,29 +140,6 @@ class Projection(NamedTuple):
         return reduced, radii, remainders
 
 
-@functools.cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-_blas_lock = threading.Lock()
-if hasattr(os, "register_at_fork"):  # a child must inherit neither the lock nor the limit
-    os.register_at_fork(
-        before=_blas_lock.acquire,
-        after_in_parent=_blas_lock.release,
-        after_in_child=_blas_lock.release,
-    )
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """BLAS threads would ignore `n_jobs`, and spin on our cores long after each call."""
-    with _blas_lock, _blas().limit(limits=1):
-        yield
-
-
 def _trimmed(points: NDArray[np.float32]) -> NDArray[np.float32]:
     """The sample without its outliers, at a size that keeps its products in range."""
     lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
@@ -207,7 +180,7 @@ class Spectrum:
 
     @classmethod
     def of(cls, data: Rows, members: Members, space: Coordinates) -> "Spectrum":
-        with _one_blas_thread():
+        with one_blas_thread():
             sample = _trimmed(space.place(data, sample_of(members, _FIT_ROWS))[0])
             if sample.shape[1] <= 1.25 * _MOST_COMPONENTS:
                 return cls(space, np.linalg.eigh(sample.T @ sample)[1][:, ::-1], sample)
@@ -219,7 +192,7 @@ class Spectrum:
             return cls(space, subspace @ np.linalg.eigh(reduced.T @ reduced)[1][:, ::-1], sample)
 
     def trial(self, data: Rows, members: Members) -> ProjectionTrial:
-        with _one_blas_thread():
+        with one_blas_thread():
             points = _trimmed(self._space.place(data, sample_of(members, _TRIAL_ROWS))[0])
             heads = points @ self._basis[:, :_MOST_COMPONENTS]
             probes = slice(0, len(points), len(points) // _PROBES or 1)
@@ -245,14 +218,14 @@ class Spectrum:
         return self._onto(self._basis[:, :STRIP]) if self._leading_share > _LEADING_SHARE else None
 
     def projection(self, components: int) -> Projection:
-        with _one_blas_thread():
+        with one_blas_thread():
             turn = np.random.default_rng(0).standard_normal((components, components), np.float32)
             basis = self._basis[:, :components] @ np.linalg.qr(turn)[0]
         return self._onto(basis)
 
     def _onto(self, basis: NDArray[np.float32]) -> Projection:
         components = basis.shape[1]
-        with _one_blas_thread():
+        with one_blas_thread():
             wide = basis.astype(np.float64)
             departure = float(np.linalg.norm(wide.T @ wide - np.eye(components)))
         product = math.sqrt(components) * (_RUN + len(basis) / _RUN + 4) * 2.0**-24
@@ -261,5 +234,5 @@ class Spectrum:
 
 
 def looks_flat(data: Rows, members: Members, space: Coordinates) -> bool:
-    with _one_blas_thread():
+    with one_blas_thread():
         return _is_flat(_trimmed(space.place(data, sample_of(members, 128))[0]))
