@@ -1,6 +1,6 @@
 """Start-up, memory, growth and awkward data: the engine's targets that involve no peer's search.
 
-python benchmarks/limits.py
+python benchmarks/limits.py [start_up] [memories] [growth] [awkward_data] [sites] [single_queries]
 """
 
 import os
@@ -10,7 +10,7 @@ import tempfile
 import time
 
 import numpy as np
-from measuring import apart, duration, memory
+from measuring import apart, duration, memory, timed
 
 SIX = "X = [[1, 2], [2, 3], [3, 4], [6, 7], [7, 8], [8, 9]]; y = [0, 0, 0, 1, 1, 1]\n"
 EXAMPLE = SIX + "import nearkin; nearkin.knn(X, y, [2, 2], 3)"
@@ -102,10 +102,42 @@ def awkward(width):
         print(f"  {name}: {duration(best_seconds(X[~asked], X[asked]))}")
 
 
-if __name__ == "__main__":
-    start_up()
+def sites():
+    from nearkin import Index
+
+    random = np.random.default_rng(0)
+    site = random.integers(4, size=80_000)
+    X = random.normal(size=(80_000, 3)) + 50 * random.normal(size=(4, 3))[site]
+    together, each = (
+        min(timed(work)[0] for _ in range(3))
+        for work in (
+            lambda: Index(X).search_self(5, groups=site),
+            lambda: [Index(X[site != i]).search(X[site == i], 5) for i in range(4)],
+        )
+    )
+    print(f"Four sites, each left out: {duration(together)} (an index for each: {duration(each)})")
+
+
+def single_queries():
+    from nearkin import Index
+
+    for rows, width in [(2000, 24), (20_000, 24), (20_000, 96), (1_000_000, 24)]:
+        index, Q = Index(gaussian(rows, width)), gaussian(200, width, 1)
+        runs = [timed(lambda i=index, Q=Q: [i.search(q, 64) for q in Q])[0] for _ in range(12)]
+        print(f"One query, k = 64, {rows:,} x {width}: {duration(min(runs) / len(Q))}")
+
+
+def memories():
     for shape in [(2_000_000, 3), (2_000_000, 16), (1_000_000, 128)]:
         apart(peak_memory, *shape)
-    growth()
+
+
+def awkward_data():
     for width in (4, 16, 96):
         awkward(width)
+
+
+if __name__ == "__main__":
+    for part in (start_up, memories, growth, awkward_data, sites, single_queries):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

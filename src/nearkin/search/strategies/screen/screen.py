@@ -19,7 +19,7 @@ from nearkin.search.strategies.screen.sweep import MOST_GROUPS, sweep
 from nearkin.search.strategies.screen.tiles import PANEL, RUN, Tile
 from nearkin.search.strategies.strategy import Structure
 
-_ENCODE_VALUES = 1 << 19
+_FEWEST_ENCODED, _MOST_ENCODED = 1 << 18, 1 << 19  # values in one task
 _PANEL_BYTES = 1 << 18  # of rows, which stay in the second-level cache while the queries pass
 _BLOCK_BYTES = 1 << 20  # of queries; less is slower at 1,536 columns, where rows come from memory
 _STRETCH_BYTES = 1 << 18  # few queries wait on memory, which is read fastest in long stretches
@@ -45,7 +45,9 @@ class Screen(Structure):
         def encode(chunk: slice) -> None:
             coder.encode_rows(data, self._members[chunk], tile, self._rows.starting_at(chunk.start))
 
-        size = round_up(_ENCODE_VALUES // max(data.shape[1], 32) + 1, RUN)
+        width = max(data.shape[1], 32)  # as a narrower row takes about as long
+        values = min(max(len(self._members) * width // threads, _FEWEST_ENCODED), _MOST_ENCODED)
+        size = round_up(values // width + 1, RUN)
         pool.run(encode, pool.slices(len(self._members), size), threads)
         codes.pad(self._rows, len(self._members))
 
