@@ -73,13 +73,13 @@ def _product_threads():
 
 
 def _product(X, Q, block):
-    starts = [(q, x) for q in range(0, len(Q), block[0]) for x in range(0, len(X), block[1])]
-
     def multiply(thread):
         out = np.empty(block, np.float32)
-        for q, x in starts[thread::THREADS]:
-            queries, rows = Q[q : q + block[0]], X[x : x + block[1]]
-            np.matmul(queries, rows.T, out=out[: len(queries), : len(rows)])
+        share = X[len(X) * thread // THREADS : len(X) * (thread + 1) // THREADS]
+        for x in range(0, len(share), block[1]):  # outermost, so that rows leave memory once
+            for q in range(0, len(Q), block[0]):
+                queries, rows = Q[q : q + block[0]], share[x : x + block[1]]
+                np.matmul(queries, rows.T, out=out[: len(queries), : len(rows)])
 
     list(_product_threads().map(multiply, range(THREADS)))
 

@@ -49,7 +49,9 @@ WORKLOADS = {
     "Gaussian 500,000 x 5": _gaussian(500_000, 5, 50_000, TREES, target=2.5),
     "Gaussian 200,000 x 8": _gaussian(200_000, 8, 20_000, (*TREES, "intelex"), target=2.5),
     "Gaussian 100,000 x 12": _gaussian(100_000, 12, 10_000, (*TREES, "intelex"), target=2.5),
-    "Gaussian 1,000,000 x 12": _gaussian(1_000_000, 12, 5_000, (*TREES, "intelex"), target=2.5),
+    "Gaussian 1,000,000 x 12": _gaussian(
+        1_000_000, 12, 5_000, ("intelex", "intelex tree", "quitefastmst"), target=2.5
+    ),
     **{
         f"Small table: {name}": Workload(
             partial(datasets.small_table, name), (*DENSE, "intelex tree", "pykdtree")
