@@ -172,7 +172,7 @@ def test_eight_threads_share_one_index(way):
             assert_exact(found, X, new)
         for point, found in zip(new, threads.map(index.search, new, [5] * 40), strict=True):
             assert_exact(found, X, point)
-    assert threadpool_info() == before
+    assert all(library in threadpool_info() for library in before)  # compiling may load more
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

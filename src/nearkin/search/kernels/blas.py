@@ -15,6 +15,12 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _hand_over() -> None:
+    """Newer threadpoolctl ignores all but the thread that set a limit, until that one lets go."""
+    for library in _libraries().lib_controllers:
+        getattr(library, "clear_controlling_thread", lambda: None)()
+
+
 class _Limit:
     """The limit is the whole process's, so its first holder sets it and its last one lifts it."""
 
@@ -35,7 +41,9 @@ if hasattr(os, "register_at_fork"):
 def one_blas_thread() -> Iterator[None]:
     with _limit.lock:
         if not _limit.holders:
-            _limit.undo.enter_context(_libraries().limit(limits=1))
+            _limit.undo.callback(_hand_over)
+            _limit.undo.callback(_libraries().limit(limits=1).restore_original_limits)
+            _hand_over()
         _limit.holders += 1
     try:
         yield
