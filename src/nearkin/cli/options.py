@@ -145,6 +145,7 @@ class ModelOptions(ReadingOptions):
     ) -> "TableClassifier | TableRegressor":
         """Fit a model for the rows of `new`, and say on standard error how it treats the table."""
         from nearkin.tables import TableModel
+        from nearkin.tables.models import for_its_task
 
         label, table = label or self.only_label, self.read(source)
         features = _names(self.features, table)
@@ -172,7 +173,7 @@ class ModelOptions(ReadingOptions):
             **{name: getattr(self, name) for name in same},
         )
         with bar("Learning the distance") as show:
-            fitted = model._fit(table, new, show)._specific()
+            fitted = for_its_task(model._fit(table, new, show))
         say_description(fitted)
         return fitted
 

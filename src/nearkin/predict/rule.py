@@ -156,8 +156,8 @@ def _usable(weights: NDArray[np.float64]) -> NDArray[np.float64]:
         )
     if np.isnan(weights).any():
         raise ValueError(
-            f"a neighbour of row {np.isnan(weights).any(axis=1).argmax()} has a weight of NaN: "
-            "check the weights function, and that the metric is defined for that row"
+            "a neighbour has a weight of NaN: check the weights function, "
+            "and that the metric is defined for every row"
         )
     infinite = np.isposinf(weights)  # as from 1 / distance: exact matches take the whole vote
     return np.where(infinite.any(axis=1, keepdims=True), infinite, weights)

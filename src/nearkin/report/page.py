@@ -10,7 +10,7 @@ from nearkin import files
 from nearkin.messages import counted, option, printable
 from nearkin.predict.results import Evaluation, RegressionEvaluation
 from nearkin.report import charts, classes, projection, quantities, suspects
-from nearkin.tables.models import TableModel
+from nearkin.tables.base import TableModel
 
 _LONGEST_NAME = 80
 
