@@ -103,7 +103,7 @@ def test_undefined_distances_come_last_and_cannot_be_weights():
     X = [[np.nan, 1], [5, np.nan], [np.nan, 2], [1, 1]]
     model = KNeighborsClassifier(4, metric="nan_euclidean").fit(X, [0, 1, 0, 1])
     assert model.kneighbors([[0, np.nan]])[1].tolist() == [[3, 1, 0, 2]]
-    with pytest.raises(ValueError, match="row 0 has a weight of NaN"):
+    with pytest.raises(ValueError, match="a neighbour has a weight of NaN"):
         model.set_params(weights="distance").predict([[0, np.nan]])
 
 
