@@ -92,3 +92,13 @@ def test_no_row_is_nearer_than_its_box(kind, seed, width, metric):
     gaps = np.linalg.norm(np.maximum(np.maximum(lows - leads, leads - highs), 0), axis=2)
     assert sorted(order.members) == members.tolist()
     assert (gaps[:, members // tiles.RUN] <= (reaches + radii[:, None]) * 1.0005).all()
+
+
+@pytest.mark.parametrize("radius", [100, 1_000, 3_000, 9_000])
+def test_a_wide_radius_finds_every_row_and_measures_few_others(radius):
+    index = nearkin.Index(np.arange(200_000.0)[:, None], strategy="tree")
+    found = index.within([[0.0], [-1e6], [1 - radius]], radius)
+    assert found.starts.tolist() == [0, radius + 1, radius + 1, radius + 3]
+    assert found.rows.tolist() == [*range(radius + 1), 0, 1]
+    assert found.distances.tolist() == [*range(radius + 1), radius - 1, radius]
+    assert index.counters.measured < (50_000 if radius < 8_192 else 250_000)

@@ -1,6 +1,6 @@
 """Checked queries against one snapshot of an index, answered a segment at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,17 +8,20 @@ from numpy.typing import NDArray
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found, Rules
+from nearkin.search.kernels.jit import kernel
 from nearkin.search.kernels.matrix import frozen
+from nearkin.search.kernels.memory import at
 from nearkin.search.metrics import Metric
 from nearkin.search.results import Matches, nothing_found
 from nearkin.search.store import Snapshot
 from nearkin.search.strategies.request import NO_RULES, SearchRequest
+from nearkin.search.strategies.scan import LARGEST_COLLECTED
 from nearkin.search.strategies.strategy import Plan
 
 TOO_FAR = "a distance is too large for float64: rescale the data"
 
-_FIRST_CAPACITY, _CAPACITY_GROWTH = 64, 16
-_WITHIN_BLOCK_PLACES = 1 << 22
+_FIRST_CAPACITY, _CAPACITY_GROWTH = 256, 8
+_WITHIN_BLOCK_PLACES = 1 << 20  # small enough for the allocator to reuse; benchmarks/radius.py
 
 
 class Question:
@@ -86,25 +89,65 @@ class Question:
         """Search with room for a few matches, and again with more for queries that fill it."""
         counts = np.zeros(queries.shape[0], np.int64)
         pieces = []
-        pending, capacity = np.arange(len(counts)), _FIRST_CAPACITY
-        while len(pending):
-            capacity, self.expected = min(capacity, self.available + 1), len(pending)
+        pending = np.arange(len(counts))
+        for capacity in _capacities(self.available + 1):
+            self.expected = len(pending)
             for block in pool.slices(len(pending), _WITHIN_BLOCK_PLACES // capacity + 1):
                 asked = pending[block]
                 found = self.nearest(queries[asked], capacity, radius=radius)
                 counts[asked] = found.filled
                 complete = np.where(found.filled < capacity, found.filled, 0)
-                owner, place = np.nonzero(np.arange(capacity) < complete[:, None])
-                pieces.append(
-                    (asked[owner], place, found.distances[owner, place], found.rows[owner, place])
-                )
-            pending, capacity = pending[counts[pending] == capacity], capacity * _CAPACITY_GROWTH
+                piece = _room_for(complete)
+                _copy(found, np.arange(len(asked)) * capacity, complete, piece, piece.starts)
+                pieces.append((asked, complete, piece))
+            pending = pending[counts[pending] == capacity]
+            if not len(pending):
+                break
 
-        starts = np.concatenate([[0], np.cumsum(counts)])
-        matches = Matches(np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts)
-        for owners, place, distances, rows in pieces:
-            positions = starts[owners] + place
-            matches.distances[positions], matches.rows[positions] = distances, rows
-        if np.isinf(matches.distances).any():
+        matches = _room_for(counts)
+        while pieces:
+            asked, complete, piece = pieces.pop()
+            _copy(piece, piece.starts, complete, matches, matches.starts[asked])
+        if matches.distances.max(initial=0) == np.inf:
             raise ValueError(TOO_FAR)
         return matches
+
+
+def _capacities(enough: int) -> Iterator[int]:
+    capacity = _FIRST_CAPACITY
+    while capacity < enough:
+        yield capacity
+        # Beyond what is collected, every row is measured, so more room costs nothing more.
+        grown = min(capacity * _CAPACITY_GROWTH, LARGEST_COLLECTED)
+        capacity = grown if grown > capacity else enough
+    yield enough
+
+
+def _room_for(counts: NDArray[np.int64]) -> Matches:
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    return Matches(np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts)
+
+
+def _copy(
+    source: Found | Matches,
+    starts: NDArray[np.int64],
+    counts: NDArray[np.int64],
+    target: Matches,
+    places: NDArray[np.int64],
+) -> None:
+    for values, out in ((source.distances, target.distances), (source.rows, target.rows)):
+        _copy_runs(values.view(np.int64).ravel(), starts, counts, out.view(np.int64), places)
+
+
+@kernel
+def _copy_runs(
+    values: NDArray[np.int64],
+    starts: NDArray[np.int64],
+    counts: NDArray[np.int64],
+    out: NDArray[np.int64],
+    places: NDArray[np.int64],
+) -> None:
+    for run in range(counts.size):
+        source, target = at(values, starts[run]), at(out, places[run])
+        for i in range(counts[run]):
+            target[i] = source[i]

@@ -102,8 +102,9 @@ def sort_all(request: SearchRequest, members: Members) -> None:
         distances = np.empty(len(rows))
         _measure_all(job, rows, distances)
         request.counts[MEASURED] += len(rows)
-        count = min(int(np.count_nonzero(distances <= job.found.limits[0])), request.k)
-        order = np.argsort(distances, kind="stable")[:count]
+        near = np.flatnonzero(distances <= job.found.limits[0])
+        order = near[np.argsort(distances[near], kind="stable")[: request.k]]
+        count = len(order)
         new = nothing_found(job.found.limits, request.k)
         new.distances[0, :count], new.filled[0] = distances[order], count
         new.rows[0, :count] = rows[order] + np.int64(job.rules.first_row)
