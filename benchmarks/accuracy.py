@@ -1,6 +1,7 @@
 """Accuracy with no options, beside boosted trees, a random forest and a linear text model.
 
-    python benchmarks/accuracy.py [--splits N] [--only TABLE] [--data FOLDER] [SECTION ...]
+    python benchmarks/accuracy.py [--splits N] [--only TABLE] [--data FOLDER]
+                                  [--chart FILE] [SECTION ...]
 
 Peers are at their defaults, and their scores are kept between runs. FOLDER may hold UCI's
 adult_train.csv.gz and adult_test.csv.gz, with a heading row, and cora.npz (X, y, edges, idx_test).
@@ -17,6 +18,7 @@ import labelled
 import numpy as np
 import pandas as pd
 import polars as pl
+from charts import draw
 from sklearn import ensemble, metrics
 
 import nearkin
@@ -111,6 +113,7 @@ def table(run, names, compare, header, formats):
     results = []
 
     def show(name, values):
+        run.rows[name] = values
         cells = (format(value, each) for value, each in zip(values, formats, strict=True))
         print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
 
@@ -130,6 +133,7 @@ def table(run, names, compare, header, formats):
 
 
 def classes(run):
+    run.rows.clear()
     header = ["Rows", "nearkin", *PEERS, "Log loss", "Boosting's", "Estimate off", "Unusual %"]
     show = table(
         run,
@@ -140,6 +144,14 @@ def classes(run):
     )
     if run.data and (not run.only or "adult" in run.only):
         show("adult", compare_classes("adult", *labelled.adult(run.data)))
+    if run.chart:
+        chart({name: row for name, row in run.rows.items() if name != "**Mean**"}, run.chart)
+
+
+def chart(rows, path):
+    gains = {name: row[1] - row[2] for name, row in rows.items()}
+    label = "Points of accuracy above HistGradientBoosting"
+    draw(dict(sorted(gains.items(), key=lambda pair: -pair[1])), path, label, 0, " %+.1f ")
 
 
 def quantities(run):
@@ -227,7 +239,9 @@ def main():
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--only", action="append", metavar="TABLE")
     parser.add_argument("--data", type=Path, metavar="FOLDER")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the tables of classes")
     run = parser.parse_args()
+    run.rows = {}
     warnings.simplefilter("ignore", nearkin.NearkinWarning)
     for name in run.sections or sections:
         sections[name](run)

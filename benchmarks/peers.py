@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from charts import draw
 from contenders import CONTENDERS
 from measuring import apart, duration, memory
 from workloads import WORKLOADS
@@ -85,25 +86,6 @@ def check(name, answers):
             np.testing.assert_allclose(distances[rows], distances[best], rtol=1e-13, atol=1e-14)
 
 
-def draw(ratios, path):
-    import matplotlib
-
-    matplotlib.use("svg" if path.suffix == ".svg" else "agg")
-    from matplotlib import pyplot
-
-    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "nearkin", "font.size": 9})
-    figure, axes = pyplot.subplots(figsize=(7.5, 0.8 + 0.2 * len(ratios)), layout="constrained")
-    colours = ["#2a6f97" if ratio >= 1 else "#b23a48" for ratio in ratios.values()]
-    axes.bar_label(axes.barh(list(ratios), list(ratios.values()), color=colours), fmt=" %.1fx")
-    axes.axvline(1, color="#444", linewidth=0.8)
-    axes.set(
-        xlabel="Speed relative to the fastest exact peer, or the bare product",
-        ylim=(len(ratios) - 0.4, -0.6),
-    )
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
-
-
 def compare(name):
     """Our seconds and megabytes, then each peer's with its name, fastest first."""
     workload = WORKLOADS[name]
@@ -150,7 +132,8 @@ def main():
         ratios[name] = peers[0][0] / seconds
         print(table_row(name, *results[name]), flush=True)
     if options.chart:
-        draw(ratios, options.chart)
+        label = "Speed relative to the fastest exact peer, or the bare product"
+        draw(ratios, options.chart, label, 1, " %.1fx")
 
 
 if __name__ == "__main__":
