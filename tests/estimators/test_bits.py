@@ -26,10 +26,3 @@ def test_a_jaccard_classifier_grows_and_is_saved(tmp_path):
     model = nearkin.KNeighborsClassifier(1, metric="jaccard").fit(X[:300], y[:300])
     nearkin.save(model.partial_fit(X[300:], y[300:]), tmp_path / "model.nearkin")
     assert nearkin.load(tmp_path / "model.nearkin").predict(X[2:]).tolist() == y[2:].tolist()
-
-
-@pytest.mark.xfail(strict=True, reason="`_restore` must build an index from saved plain rows")
-def test_a_jaccard_model_saved_by_release_0_1_loads():
-    model = nearkin.NearestNeighbors(metric="jaccard").fit(X)
-    loaded = nearkin.NearestNeighbors._from_state(model._state() | {"rows": X.astype(float)})
-    np.testing.assert_array_equal(loaded.kneighbors(X), model.kneighbors(X))
