@@ -6,6 +6,7 @@ a built structure's whole search set up, and changes only the query.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -78,11 +79,13 @@ def shows_bad_values(metric: Metric) -> bool:
 
 
 def suits(data: Rows, metric: Metric) -> bool:
-    return (
-        isinstance(data, np.ndarray)
-        and shows_bad_values(metric)
-        and costs.seconds(costs.measuring(data, metric, len(data))) < _MOST_SECONDS
-    )
+    return isinstance(data, np.ndarray) and len(data) < _most_rows(data.shape[1], metric)
+
+
+@functools.lru_cache(maxsize=256)
+def _most_rows(width: int, metric: Metric) -> float:
+    each = costs.seconds(costs.measuring(np.empty((0, width)), metric, 1))
+    return _MOST_SECONDS / each if shows_bad_values(metric) else 0
 
 
 def is_plain(point: Any, width: int) -> bool:
