@@ -14,5 +14,6 @@ def draw(values, path, label, level, spelling):
     axes.bar_label(axes.barh(list(values), list(values.values()), color=colours), fmt=spelling)
     axes.axvline(level, color="#444", linewidth=0.8)
     axes.set(xlabel=label, ylim=(len(values) - 0.4, -0.6))
+    axes.margins(x=0.07)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
