@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nearkin import environment as environment
+
 if TYPE_CHECKING:
     from nearkin import distributed as distributed
     from nearkin import files as files

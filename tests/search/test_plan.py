@@ -7,6 +7,7 @@ from scipy import sparse
 from searches import awkward
 
 import nearkin
+from nearkin import environment
 from nearkin.search.kernels import pool
 from nearkin.search.store import segment
 from nearkin.search.strategies import coordinates, costs
@@ -51,7 +52,7 @@ def test_one_call_on_one_point_builds_nothing(monkeypatch):
 def three_cores(monkeypatch, tmp_path):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 4, 5}, raising=False)
     monkeypatch.setattr(pool, "_CGROUP", tmp_path)
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(environment, "OPENMP_LIMIT", "")
 
 
 @pytest.mark.usefixtures("three_cores")
@@ -67,7 +68,7 @@ def test_threads_follow_affinity_and_n_jobs(n_jobs, threads):
     ("limit", "threads"), [("1", 1), ("2,1", 2), ("64", 3), ("", 3), ("0", 3), ("many", 3)]
 )
 def test_threads_follow_the_openmp_limit(monkeypatch, limit, threads):
-    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    monkeypatch.setattr(environment, "OPENMP_LIMIT", limit)
     assert [pool.thread_count(n_jobs) for n_jobs in (None, -1, 3)] == [threads, threads, 3]
 
 
@@ -86,6 +87,12 @@ def test_threads_follow_a_containers_quota(tmp_path, files, threads):
     for name, text in files.items():
         (tmp_path / name).write_text(text + "\n")
     assert pool.thread_count(None) == threads
+
+
+@pytest.mark.usefixtures("three_cores")
+def test_a_limit_set_later_for_other_processes_is_not_ours(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert pool.thread_count(None) == 3
 
 
 def test_joblib_workers_share_the_cores():

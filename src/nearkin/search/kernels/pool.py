@@ -19,6 +19,7 @@ from pathlib import Path
 from types import GeneratorType
 from typing import Generic, TypeVar
 
+from nearkin import environment
 from nearkin.search.kernels.subnormals import with_subnormals
 
 Task = TypeVar("Task")
@@ -54,7 +55,7 @@ def thread_count(n_jobs: int | None) -> int:
     )
     if n_jobs is not None and n_jobs > 0:
         return min(n_jobs, cores)
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limit = environment.OPENMP_LIMIT.partition(",")[0].strip()
     cores = int(min(cores, (limit.isdecimal() and int(limit)) or _quota(_CGROUP)))
     return cores if n_jobs is None else max(cores + 1 + n_jobs, 1)
 
