@@ -223,10 +223,12 @@ class NeighborsEstimator(Estimator):
         params = saved["metric_params"]
         state.require(isinstance(params, dict), "its metric's parameters are not a mapping")
         known = metrics.kernel_metric(metric, params)
-        if known is None or not isinstance(index, Index):  # format 1 has no index for jaccard
+        # Format 1 holds plain rows for jaccard.
+        if known is None or (known.name == "jaccard" and not isinstance(index, Index)):
             state.require(index.ndim == 2 and min(index.shape), "it has no rows")
             index = metrics.build_index(index, metric, params, self.n_jobs)
         else:
+            state.require(isinstance(index, Index), "it has no index")
             state.require(Metric(index.metric, index.p) == known, "its index has another metric")
             state.require(len(index) == index.shape[0], "its index has removed rows")
         self._install(index, metric, params)
