@@ -221,3 +221,12 @@ def test_far_rows_are_unusual_even_in_an_idle_column(options):
     assert 0.001 < model.predict(test)["unusual"].mean() < 0.03
     for name in "column_0", "column_9":
         assert model.predict(test.with_columns(pl.col(name) + 15))["unusual"].all()
+
+
+def test_long_tails_in_a_small_table_do_not_make_ordinary_rows_unusual():
+    random = np.random.default_rng(0)
+    X = random.lognormal(0, 1.5, (1_200, 40))
+    table = pl.DataFrame(X).with_columns(y=pl.Series(X[:, 0] > X[:, 1]))
+    model = TableClassifier("y", learn=True).fit(table[:200])
+    assert model.predict(table[200:])["unusual"].mean() < 0.06
+    assert model.predict(table[200:210].with_columns(column_9=1e6))["unusual"].all()

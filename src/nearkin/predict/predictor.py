@@ -137,7 +137,11 @@ class Predictor:
         count = int(np.clip(_USUAL_VALUES // self.model.index.shape[1], 300, _USUAL_ROWS))
         rows = scores.evenly(self.model.row_count, count)
         poll = self.model.poll_others(rows, 1, groups=self.groups, unseen=bool(self.copied))
-        return float(np.quantile(poll.ballots.distances, _USUAL, method="higher"))
+        nearest = [poll.ballots.distances]
+        if self.folds is not None and self.held is not None:
+            # Maps draw together the rows that they learnt from, which hides how far new ones lie.
+            nearest.append(self.held.ballots.distances[:, 0])
+        return max(float(np.quantile(each, _USUAL, method="higher")) for each in nearest)
 
     @property
     def blindness(self) -> str:

@@ -8,7 +8,7 @@ from nearkin.predict.learned.encoding import Encoding
 from nearkin.predict.learned.maps import PROBES, Usual
 from nearkin.predict.scores import evenly
 
-_RANGE_MARGIN = 0.5  # of a column's range, on each side of it
+_LEAST_MARGIN, _WITHIN_MARGIN = 0.5, 0.99  # of a column's range; of the rows
 _ORDINARY, _SAMPLE = 0.997, 8_000  # each test passes this share of a sample
 _LEAST_UNKNOWN = 0.6  # of a text
 _WIDEST_PROBED = 2_048
@@ -17,14 +17,26 @@ _WIDEST_PROBED = 2_048
 def measure(encoding: Encoding, cells: Cells) -> Usual:
     extremes = np.array([np.fmin.reduce(cells.numbers), np.fmax.reduce(cells.numbers)])
     low, high = np.nan_to_num(encoding.scaled(Cells(extremes, cells.codes[:2])))
-    margin = np.float32(_RANGE_MARGIN) * np.where(high > low, high - low, np.float32(2))
     sample = cells.take(evenly(cells.row_count, _SAMPLE))
+    margin = _range_margin(encoding, sample) * np.where(high > low, high - low, np.float32(2))
     unknown = [
         max(np.quantile(each, _ORDINARY), _LEAST_UNKNOWN) for each in sample.unknown_text().T
     ]
     return Usual(
         low - margin, high + margin, _probes(encoding, sample), np.array(unknown, np.float32)
     )
+
+
+def _range_margin(encoding: Encoding, sample: Cells) -> np.float32:
+    """Wide enough for nearly every row, judged by the others' range. Long tails need more."""
+    values = np.nan_to_num(encoding.scaled(sample))
+    beyond, columns = np.zeros(len(values)), np.arange(values.shape[1])
+    for side in values, -values:
+        second, first = np.argpartition(side, -2, axis=0)[-2:]
+        others = side[second, columns].astype(np.float64) - side.min(axis=0)
+        gap = side[first, columns] - side[second, columns].astype(np.float64)
+        np.maximum.at(beyond, first, gap / np.where(others > 0, others, np.inf))
+    return np.float32(max(np.quantile(beyond, _WITHIN_MARGIN, method="lower"), _LEAST_MARGIN))
 
 
 def _probes(encoding: Encoding, sample: Cells) -> NDArray[np.float32]:
