@@ -102,3 +102,19 @@ def test_a_wide_radius_finds_every_row_and_measures_few_others(radius):
     assert found.rows.tolist() == [*range(radius + 1), 0, 1]
     assert found.distances.tolist() == [*range(radius + 1), radius - 1, radius]
     assert index.counters.measured < (50_000 if radius < 8_192 else 250_000)
+
+
+@pytest.mark.parametrize(("way", "kind"), [("tree", "gaussian"), ("screen", "ties")])
+@pytest.mark.parametrize("share", [0.05, 0.4])
+def test_many_queries_with_many_matches(way, kind, share):
+    X, new = awkward(kind, 0, 2000, 600, 4)
+    distances = oracle.distances(X, new, "euclidean")
+    radius, order = np.quantile(distances, share), np.argsort(distances, kind="stable")
+    ranked = np.take_along_axis(distances, order, 1)
+    index = index_for(way, X)
+    found = index.within(new, radius)
+    np.testing.assert_array_equal(np.diff(found.starts), (ranked <= radius).sum(axis=1))
+    np.testing.assert_array_equal(found.rows, order[ranked <= radius])
+    np.testing.assert_array_equal(found.distances, ranked[ranked <= radius])
+    if way == "tree":  # few queries are searched twice
+        assert index.counters.measured < 1.15 * len(found.rows)

@@ -22,6 +22,8 @@ TOO_FAR = "a distance is too large for float64: rescale the data"
 
 _FIRST_CAPACITY, _CAPACITY_GROWTH = 256, 8
 _WITHIN_BLOCK_PLACES = 1 << 20  # small enough for the allocator to reuse; benchmarks/radius.py
+_SAMPLE, _WORTH_GOING_ON = 64, 0.7  # queries, and the share of them that the first room must hold
+_WORTH_SHARING = 1 << 16  # matches to copy
 
 
 class Question:
@@ -88,29 +90,47 @@ class Question:
     def within(self, queries: Rows, radius: float) -> Matches:
         """Search with room for a few matches, and again with more for queries that fill it."""
         counts = np.zeros(queries.shape[0], np.int64)
-        pieces = []
+        pieces: list[tuple[NDArray[np.int64], Matches]] = []
         pending = np.arange(len(counts))
         for capacity in _capacities(self.available + 1):
             self.expected = len(pending)
-            for block in pool.slices(len(pending), _WITHIN_BLOCK_PLACES // capacity + 1):
-                asked = pending[block]
+            counts[pending] = capacity
+            for asked in _blocks(pending, capacity):
                 found = self.nearest(queries[asked], capacity, radius=radius)
                 counts[asked] = found.filled
-                complete = np.where(found.filled < capacity, found.filled, 0)
-                piece = _room_for(complete)
-                _copy(found, np.arange(len(asked)) * capacity, complete, piece, piece.starts)
-                pieces.append((asked, complete, piece))
+                is_complete = found.filled < capacity
+                piece = _room_for(found.filled * is_complete)
+                starts = np.arange(len(asked)) * capacity
+                self._copy(found, starts, np.diff(piece.starts), piece, piece.starts)
+                pieces.append((asked, piece))
+                if capacity == _FIRST_CAPACITY and is_complete.mean() < _WORTH_GOING_ON:
+                    break
             pending = pending[counts[pending] == capacity]
             if not len(pending):
                 break
 
         matches = _room_for(counts)
         while pieces:
-            asked, complete, piece = pieces.pop()
-            _copy(piece, piece.starts, complete, matches, matches.starts[asked])
-        if matches.distances.max(initial=0) == np.inf:
+            asked, piece = pieces.pop()
+            self._copy(piece, piece.starts, np.diff(piece.starts), matches, matches.starts[asked])
+        farthest = matches.distances[matches.starts[1:][counts > 0] - 1]
+        if farthest.max(initial=0) == np.inf:
             raise ValueError(TOO_FAR)
         return matches
+
+    def _copy(
+        self,
+        source: Found | Matches,
+        starts: NDArray[np.int64],
+        counts: NDArray[np.int64],
+        target: Matches,
+        places: NDArray[np.int64],
+    ) -> None:
+        def copy(field: int) -> None:
+            values, out = source[field].view(np.int64).ravel(), target[field].view(np.int64)
+            _copy_runs(values, starts, counts, out, places)
+
+        pool.run(copy, (0, 1), self._threads if counts.sum() > _WORTH_SHARING else 1)
 
 
 def _capacities(enough: int) -> Iterator[int]:
@@ -123,20 +143,19 @@ def _capacities(enough: int) -> Iterator[int]:
     yield enough
 
 
+def _blocks(pending: NDArray[np.int64], capacity: int) -> Iterator[NDArray[np.int64]]:
+    """Where there are many queries, a sample comes first, to show whether the room is enough."""
+    if capacity == _FIRST_CAPACITY and len(pending) > _SAMPLE * 8:
+        is_sampled = np.arange(len(pending)) % (len(pending) // _SAMPLE) == 0
+        yield pending[is_sampled]
+        pending = pending[~is_sampled]
+    for block in pool.slices(len(pending), _WITHIN_BLOCK_PLACES // capacity + 1):
+        yield pending[block]
+
+
 def _room_for(counts: NDArray[np.int64]) -> Matches:
     starts = np.concatenate([[0], np.cumsum(counts)])
     return Matches(np.empty(starts[-1]), np.empty(starts[-1], np.int64), starts)
-
-
-def _copy(
-    source: Found | Matches,
-    starts: NDArray[np.int64],
-    counts: NDArray[np.int64],
-    target: Matches,
-    places: NDArray[np.int64],
-) -> None:
-    for values, out in ((source.distances, target.distances), (source.rows, target.rows)):
-        _copy_runs(values.view(np.int64).ravel(), starts, counts, out.view(np.int64), places)
 
 
 @kernel

@@ -27,6 +27,7 @@ from nearkin.search.kernels.vectors import (
     lane_numbers,
     largest,
     load,
+    lowest_bit,
     maximum,
     minimum,
     smallest,
@@ -34,7 +35,8 @@ from nearkin.search.kernels.vectors import (
     store,
 )
 
-_LANES = 16
+_LANES, _BUCKETS = 16, 256
+_ORDERED_BATCH = BATCH // 2  # sorting a batch takes the square of its length
 _NOT_A_KEY = 2**31 - 1
 
 _FIELDS = 4
@@ -113,6 +115,20 @@ def add(lists: Shortlists, slot: int, lower: float, upper: float, row: int) -> N
     count = state[_COUNT]
     lowers[count], uppers[count], rows[count] = lower, upper, row
     state[_COUNT] = count + 1
+
+
+@inline
+def add_marked(lists: Shortlists, slot: int, marks: int, columns: tuple[Pointer, ...]) -> None:
+    """`add` for each place that has a bit in `marks`, from lower bounds, upper bounds and rows."""
+    lowers, uppers, rows = _columns(lists, slot)
+    state = at(lists.state, _FIELDS * slot)
+    count = np.int64(state[_COUNT])
+    while marks:
+        i = lowest_bit(marks)
+        marks &= marks - 1
+        lowers[count], uppers[count], rows[count] = columns[0][i], columns[1][i], columns[2][i]
+        count += 1
+    state[_COUNT] = count
 
 
 @inline
@@ -207,6 +223,23 @@ def _drop_beyond(lists: Shortlists, slot: int, reach: np.float32) -> int:
     return kept
 
 
+@inline
+def _measure(
+    job: Pointer, lists: Shortlists, slot: int, query: int, batch: tuple[Pointer, int]
+) -> None:
+    rows, count = batch
+    collect(job, query, rows, count)
+    at(lists.state, _FIELDS * slot)[_MEASURED] += count
+    reach = at(lists.reaches, slot)
+    reach[0] = min(reach[0], _exact_reach(job, lists.units, query))
+
+
+@inline
+def _bucket(place: np.float32) -> np.int32:
+    """NaN, from bounds that are all equal or infinite, goes in the last."""
+    return np.int32(place if place < np.float32(_BUCKETS - 1) else np.float32(_BUCKETS - 1))
+
+
 @routine
 def _measure_up_to(
     job: Pointer, shared: Pointer, slot: int, query: int, ceiling: np.float32
@@ -228,11 +261,51 @@ def _measure_up_to(
         lowers[kept], uppers[kept], rows[kept] = lower, upper, row
         kept += in_reach & (upper > ceiling)
         if batched == BATCH or (i == count - 1 and batched):
-            collect(job, query, batch, batched)
-            state[_MEASURED] += batched
-            reach[0] = min(reach[0], _exact_reach(job, lists.units, query))
+            _measure(job, lists, slot, query, (batch, batched))
             batched = 0
     state[_COUNT] = kept
+
+
+@routine
+def _measure_in_order(job: Pointer, shared: Pointer, slot: int, query: int) -> None:
+    """Measure a long list roughly nearest first, so that each batch goes at the results' end.
+
+    A counting sort of the lower bounds writes the order over the upper bounds.
+    """
+    short_loops()
+    lists = shared[0]
+    lowers, uppers, rows = _columns(lists, slot)
+    state, reach = at(lists.state, _FIELDS * slot), at(lists.reaches, slot)
+    count, order = state[_COUNT], reinterpret(uppers, np.int32)
+    store(lowers, count, splat(lowers[0], _LANES))
+    lows = highs = load(lowers, 0, _LANES)
+    for i in range(_LANES, count, _LANES):
+        lows, highs = (
+            minimum(lows, load(lowers, i, _LANES)),
+            maximum(highs, load(lowers, i, _LANES)),
+        )
+    least = smallest(lows)
+    scale = np.float32(_BUCKETS - 1) / (largest(highs) - least)
+    starts = stack(np.int32, _BUCKETS)
+    store(starts, 0, splat(np.int32(0), _BUCKETS))
+    for i in range(count):
+        starts[_bucket((lowers[i] - least) * scale)] += 1
+    before = 0
+    for bucket in range(_BUCKETS):
+        starts[bucket], before = before, before + starts[bucket]
+    for i in range(count):
+        place = at(starts, _bucket((lowers[i] - least) * scale))
+        order[place[0]] = i
+        place[0] += 1
+
+    batch = stack(np.int32, BATCH)
+    for first in range(0, count, _ORDERED_BATCH):
+        batched = 0
+        for i in range(first, min(first + _ORDERED_BATCH, count)):
+            batch[batched] = rows[order[i]]
+            batched += lowers[order[i]] <= reach[0]
+        _measure(job, lists, slot, query, (batch, batched))
+    state[_COUNT] = 0
 
 
 @routine
@@ -246,7 +319,9 @@ def settle(job: Pointer, shared: Pointer, slot: int, query: int, final: bool) ->
         limit_reach(lists, slot, near_kth(uppers, state[_COUNT], k, reach[0]))
     count = _drop_beyond(lists, slot, reach[0])
 
-    if count > (k + (k >> 2) + 8 if final else lists.crowd):
+    if final and min(count, k) > BATCH:
+        _measure_in_order(job, shared, slot, query)
+    elif count > (k + (k >> 2) + 8 if final else lists.crowd):
         _measure_up_to(job, shared, slot, query, near_kth(uppers, count, k, np.float32(math.inf)))
         count = _drop_beyond(lists, slot, reach[0])
     if final or count > lists.room:

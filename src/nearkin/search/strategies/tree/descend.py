@@ -49,6 +49,7 @@ from nearkin.search.kernels.vectors import (
     lowest_bit,
     smallest,
     splat,
+    square_root,
     store,
     view,
 )
@@ -200,18 +201,24 @@ def _answer_in_registers(job: Pointer, nodes: KdNodes, walk: Walk, lists: Shortl
 @inline
 def _answer(job: Pointer, nodes: KdNodes, walk: Walk, shared: Pointer) -> None:
     lists, depth = shared[0], -1
+    lowers, uppers = stack(np.float32, LEAF), stack(np.float32, LEAF)
     while True:
         limit = _limit(walk, at(lists.reaches, 0)[0])
         depth, cuts = _next_leaf(nodes, walk, depth, limit)
         if depth < 0:
             break
         hits, rows = _read_leaf(nodes, walk, cuts, limit)
+        values = load(walk.found, 0, LEAF)
+        distances = square_root(values) if walk.kind == _SQUARES else values
+        store(lowers, 0, distances * walk.shrink - walk.error)
+        store(uppers, 0, distances * walk.grow + walk.error)
+        if not is_restricted(job[0].rules):
+            shortlist.add_marked(lists, 0, hits, (lowers, uppers, rows))
+            hits = 0
         while hits:
             hit = lowest_bit(hits)
             hits &= hits - 1
-            distance = _distance(walk, walk.found[hit])
-            lower, upper = distance * walk.shrink - walk.error, distance * walk.grow + walk.error
-            shortlist.offer(job, lists, 0, walk.query, (lower, upper), rows[hit])
+            shortlist.offer(job, lists, 0, walk.query, (lowers[hit], uppers[hit]), rows[hit])
         if shortlist.is_due(lists, 0):
             shortlist.settle(job, shared, 0, walk.query, False)
     shortlist.settle(job, shared, 0, walk.query, True)
