@@ -20,6 +20,7 @@ from openpyxl.comments import Comment
 from openpyxl.styles import Font
 
 from nearkin import files
+from nearkin.columns import roles
 from nearkin.files import compact, delimited
 
 quick = settings(derandomize=True, max_examples=20, deadline=None, database=None)
@@ -300,10 +301,34 @@ def test_a_compact_table_types_and_writes_as_any_other(saved, tmp_path, monkeypa
     path = saved(gzip.compress(content) if name.endswith("gz") else content, name)
 
     small, plain = files.read(path, compact=True), files.read(path)
-    assert small.frame.dtypes[:5] == [pl.Int32, pl.Float64, pl.String, pl.Float64, pl.String]
+    assert small.frame.dtypes[:5] == [pl.Int32, pl.Float32, pl.String, pl.Float32, pl.String]
     for column in plain.frame.columns:
         assert files.type_column(small, column)[1].equals(files.type_column(plain, column)[1])
     for output in ("b.csv", "b.parquet"):
         fill(path, tmp_path / output, compact=True)
         back = files.read(tmp_path / output).frame
         assert back.drop("filled").equals(plain.frame.with_columns(pl.col("y").fill_null("new")))
+
+
+def test_a_compact_table_gives_a_model_exactly_the_numbers_of_the_file(saved, monkeypatch):
+    monkeypatch.setattr(compact, "SMALLEST_BYTES", 0)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 20_000)
+    normal = np.random.default_rng(0).normal(size=6000)
+    columns = {
+        "short": normal.round(4),
+        "seven digits": normal.round(6),
+        "long": normal,
+        "tiny": (normal * 1000).round() / 1e12,
+        "grows": np.where(np.arange(6000) < 3000, normal.round(6), (normal * 1e4).round(1)),
+        "huge": np.where(np.arange(6000) < 3000, normal.round(2), 1e12),
+        "gaps": np.where(normal > 1, np.nan, normal.round(3)),
+    }
+    frame = pl.DataFrame(columns, nan_to_null=True)
+    table = files.read(saved(frame.write_csv()), compact=True)
+    narrow = [name for name, dtype in table.frame.schema.items() if dtype == pl.Float32]
+    assert narrow == ["short", "seven digits", "tiny", "gaps"]
+    for rows in (np.arange(6000), np.flatnonzero(np.abs(normal) < 0.01)):
+        examples = roles.Examples(rows, rows % 2, {}, table.take(rows))
+        found = roles.assign_roles(table, examples, roles.ColumnChoices(None, (), (), {}, True))
+        for cells in (found.cells, found.features.read(table.take(rows))):
+            np.testing.assert_array_equal(cells.numbers, frame.to_numpy()[rows])

@@ -20,7 +20,7 @@ from nearkin.search import inputs
 
 TEXT = ColumnType("text")
 MICROSECONDS_A_DAY = 86_400e6
-_BLOCK_VALUES = 1 << 21
+_BLOCK_VALUES = 1 << 19
 # These join blank cells in one category. NA and None do not: they may be Namibia, or no garage.
 _BLANK_CATEGORIES = ["?", "n/a", "#n/a", "<na>", "\\n"]
 
@@ -186,9 +186,7 @@ def _blocks(columns: Iterable[pl.Series], most: int) -> Iterator[NDArray[Any]]:
     for is_list, run in groupby(columns, lambda column: column.dtype == pl.Array):
         while some := list(islice(run, 1 if is_list else most)):
             if not is_list:
-                yield pl.DataFrame({str(place): each for place, each in enumerate(some)}).to_numpy(
-                    order="c"
-                )
+                yield np.stack([each.to_numpy() for each in some]).T
                 continue
             block = some[0].to_numpy()
             if block.dtype.kind != "f":
@@ -199,8 +197,8 @@ def _blocks(columns: Iterable[pl.Series], most: int) -> Iterator[NDArray[Any]]:
 def _matrix(columns: Iterable[pl.Series], shape: tuple[int, int]) -> NDArray[Any]:
     """Side by side in the narrowest type that holds them all. A lone list is not copied."""
     matrix, start = np.empty((shape[0], 0), np.float32), 0
-    for block in _blocks(columns, max(_BLOCK_VALUES // max(shape[0], 1), 16)):
-        if block.shape == shape:
+    for block in _blocks(columns, max(_BLOCK_VALUES // max(shape[0], 1), 4)):
+        if block.shape == shape and block.flags.c_contiguous:
             return block
         if not start or not np.can_cast(block.dtype, matrix.dtype):
             before, dtype = (

@@ -260,11 +260,14 @@ def _takes_plain_numbers(like: ColumnType | None) -> bool:
     return like is None or (like.kind == "number" and like.format != times.CLOCK)
 
 
-def type_columns(table: Table, columns: Mapping[str, ColumnType | None]) -> dict[str, Typed]:
+def type_columns(
+    table: Table, columns: Mapping[str, ColumnType | None], *, widen: bool = True
+) -> dict[str, Typed]:
     """Each column's type and values, with null for what is missing.
 
     A type that is given fixes the kind, as for new rows that must match training rows. The
-    spelling may differ from its format, which only settles what the cells leave open.
+    spelling may differ from its format, which only settles what the cells leave open. Without
+    `widen`, a compact table's float32 is left for the caller to widen, a column at a time.
     """
     chosen = {wanted: table.frame.get_column(table.column(wanted)) for wanted in columns}
     texts = {
@@ -276,7 +279,7 @@ def type_columns(table: Table, columns: Mapping[str, ColumnType | None]) -> dict
     typed = {}
     for wanted, cells in chosen.items():
         column, like = cells.name, columns[wanted]
-        cells = unnamed(cells)
+        cells = table.cells(column) if widen else unnamed(cells)
         if like and like.kind == "text":
             found = like, as_text(cells)
         elif like and like.kind == "empty":

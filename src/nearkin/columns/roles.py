@@ -21,7 +21,7 @@ from nearkin.columns.kinds import ColumnType, other_readings, type_columns
 from nearkin.columns.measures import Cells
 from nearkin.columns.times import CLOCK
 from nearkin.files import Table
-from nearkin.files.cells import MISSING, as_text, only, unnamed
+from nearkin.files.cells import MISSING, as_text, only, unnamed, widened
 from nearkin.messages import option, quote
 
 LACKING = "blank in the rows to predict"
@@ -67,15 +67,16 @@ class Examples(NamedTuple):
 class _Labelled(Mapping[str, pl.Series]):
     """The labelled rows of each column, taken when asked for: all at once would copy the table."""
 
-    def __init__(self, columns: dict[str, pl.Series], examples: Examples) -> None:
-        self._columns, self._guessed = columns, examples.guessed
+    def __init__(self, columns: dict[str, pl.Series], examples: Examples, widen: bool) -> None:
+        self._columns, self._guessed, self._widen = columns, examples.guessed, widen
         self._rows = pl.Series(examples.labelled, dtype=pl.get_index_type())
 
     def __getitem__(self, name: str) -> pl.Series:
         values = self._columns[name]
         if name in self._guessed:
             values = only(values, pl.Series(~self._guessed[name]))
-        return values if len(self._rows) == len(values) else values.gather(self._rows)
+        values = values if len(self._rows) == len(values) else values.gather(self._rows)
+        return widened(values) if self._widen else values
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._columns)
@@ -97,9 +98,11 @@ def assign_roles(table: Table, examples: Examples, choices: ColumnChoices) -> Ro
     names = [name for name in table.frame.columns if name not in skipped]
     if not choices.as_given:
         names.sort(key=str.casefold)  # the order of a sum can decide a tie; a file's order must not
-    typed = type_columns(table, {name: TEXT if name in categorical else None for name in names})
+    wanted = {name: TEXT if name in categorical else None for name in names}
+    typed = type_columns(table, wanted, widen=False)
 
-    values = _Labelled({name: unnamed(column) for name, (_, column) in typed.items()}, examples)
+    columns = {name: unnamed(column) for name, (_, column) in typed.items()}
+    values = _Labelled(columns, examples, widen=False)
     usable: dict[str, Feature] = {}
     last_resorts: dict[str, Feature | None] = {}
     missing = {}
@@ -146,7 +149,8 @@ def assign_roles(table: Table, examples: Examples, choices: ColumnChoices) -> Ro
     features = Features.of(
         list(usable.values()) if choices.as_given else _with_places(usable, values)
     )
-    return Roles(features, features.cells(values), left_out, missing)
+    cells = features.cells(_Labelled(columns, examples, widen=table.is_compact))
+    return Roles(features, cells, left_out, missing)
 
 
 def _with_places(usable: dict[str, Feature], values: Mapping[str, pl.Series]) -> list[Feature]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 # Missing in a column of numbers, dates, booleans or lists. In text, NA may be Namibia.
 MISSING = frozenset(
@@ -27,6 +28,7 @@ MISSING = frozenset(
 )
 PADDING = " \t\r\n\x00\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 EXACT_INTEGERS = 2**53
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # all that are exact
 
 
 def to_json(value: Any) -> str:
@@ -98,6 +100,25 @@ def whole_as_integers(floats: pl.Series) -> pl.Series:
     values = floats.drop_nulls().to_numpy() if floats.null_count() else floats.to_numpy()
     is_whole = (values == np.floor(values)).all() and (np.abs(values) < EXACT_INTEGERS).all()
     return floats.cast(pl.Int64) if is_whole else floats
+
+
+def short_decimals(narrow: NDArray[np.float32]) -> NDArray[np.float64]:
+    """The decimals that each column of float32 was rounded from, if they had few enough digits.
+
+    With `x * scale` under 2**23, float32 moves it by less than a half, so rounding gives its digits
+    back, and their quotient by a power of ten is what parsing gives. Fewer rows only raise `scale`.
+    """
+    largest = np.fmax.reduce(np.abs(narrow), axis=0, initial=1e-15).astype(np.float64)
+    scale = _POWERS_OF_TEN[np.searchsorted(_POWERS_OF_TEN[1:], 2**23 / largest)]
+    wide: Any = narrow * np.atleast_1d(scale)
+    return np.divide(np.rint(wide, out=wide), scale, out=wide)
+
+
+def widened(cells: pl.Series) -> pl.Series:
+    """A column of a compact table, with the numbers that its file has."""
+    if cells.dtype != pl.Float32:
+        return cells
+    return pl.Series(cells.name, short_decimals(cells.to_numpy()), nan_to_null=True)
 
 
 def is_ascii(text: pl.Series) -> bool:

@@ -2,10 +2,11 @@
 
 As text a cell takes 16 bytes or more, and typing adds 8. So the columns that are plain numbers in
 the first block are parsed as numbers from then on, and their text is read from the file again when
-the table is written.
+the table is written. Decimals of up to about seven digits are held as float32, from which typing
+recovers them exactly.
 """
 
-import warnings
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -13,17 +14,25 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.files.cells import EXACT_INTEGERS, MISSING, by_position, unnamed
+from nearkin.files.cells import (
+    EXACT_INTEGERS,
+    MISSING,
+    by_position,
+    short_decimals,
+    unnamed,
+    widened,
+)
 from nearkin.files.delimited import read_delimited
 from nearkin.files.errors import FileError
 from nearkin.files.numerals import file_mark
 from nearkin.files.portion import Mask, Portion
 from nearkin.files.source import Source, stamp
 from nearkin.files.table import Table, joined
+from nearkin.messages import hushed
 
 SMALLEST_BYTES = 16 << 20  # below this, the text is too small to matter
 # A block takes some 15 times its size while it is handled. Set with benchmarks/files.py.
-_READING_BLOCKS, _WRITING_BLOCKS = 32, 100
+_READING_BLOCKS, _WRITING_BLOCKS = 48, 100
 
 
 def _castable(grid: pl.DataFrame, dtype: Any) -> tuple[dict[str, pl.Series], bool]:
@@ -61,6 +70,29 @@ def _as_numbers(table: Table, names: list[str], has_points: bool) -> tuple[dict[
     return found, not has_words
 
 
+def _narrowed(frame: pl.DataFrame, names: list[str]) -> dict[str, pl.Series]:
+    """Those of some columns of floats that float32 can stand for."""
+    if not names:
+        return {}
+    floats = by_position(pl.DataFrame([frame.get_column(name) for name in names]))
+    narrow = floats.cast(pl.Float32)
+    wide = floats.to_numpy()
+    fits = ((short_decimals(narrow.to_numpy()) == wide) | np.isnan(wide)).all(axis=0)
+    return dict(itertools.compress(zip(names, narrow, strict=True), fits))
+
+
+def _joined(batches: list[Table]) -> Table:
+    """A column whose batches are too unlike to be widened together is widened batch by batch."""
+    table, mended = joined(batches), {}
+    for cells in table.frame:
+        parts = [batch.frame.get_column(cells.name) for batch in batches]
+        if cells.dtype.is_float() and any(part.dtype == pl.Float32 for part in parts):
+            exact = pl.concat([widened(part).cast(pl.Float64) for part in parts])
+            if not widened(cells).equals(exact):
+                mended[cells.name] = exact
+    return _with_columns(table, mended)
+
+
 def _with_columns(table: Table, columns: dict[str, pl.Series]) -> Table:
     return replace(table, frame=pl.DataFrame(table.frame.to_dict() | columns))
 
@@ -69,7 +101,7 @@ def _again(source: Source) -> Iterator[Table]:
     if source.provenance.piped is None and stamp(source.provenance.path) != source.provenance.stamp:
         raise FileError(f"{source.name} has changed since it was read: run this again")
     batches = read_delimited(source, blocks=_WRITING_BLOCKS)
-    with warnings.catch_warnings(action="ignore"):  # its notes were given the first time
+    with hushed():  # its notes were given the first time
         first = next(batches)
     yield first
     yield from batches
@@ -77,7 +109,7 @@ def _again(source: Source) -> Iterator[Table]:
 
 def _is_rounded(values: pl.Series) -> bool:
     """Long ids, and infinity, are left as text."""
-    return values.dtype == pl.Float64 and bool((np.abs(values.to_numpy()) >= EXACT_INTEGERS).any())
+    return values.dtype.is_float() and bool((np.abs(values.to_numpy()) >= EXACT_INTEGERS).any())
 
 
 def read_compact(source: Source) -> Table:
@@ -96,8 +128,9 @@ def read_compact(source: Source) -> Table:
             converted |= numbers.keys()
             types.clear()
             types.update({name: values.dtype for name, values in numbers.items() if is_plain})
-        batches.append(batch)
-    table = joined(batches)
+        floats = [name for name in kept if batch.frame.get_column(name).dtype == pl.Float64]
+        batches.append(_with_columns(batch, _narrowed(batch.frame, floats)))
+    table = _joined(batches)
     rounded = {cells.name for cells in table.frame if _is_rounded(cells)}
     if lapsed := converted.difference(kept) | rounded:
         parts = [{name: text.frame.get_column(name) for name in lapsed} for text in _again(source)]

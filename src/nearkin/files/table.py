@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearkin.files.cells import unnamed, widened
 from nearkin.files.errors import FileError
 from nearkin.files.names import fold_name, suggest
 from nearkin.messages import option, quote, warn
@@ -59,6 +60,16 @@ class Table:
 
     def __len__(self) -> int:
         return self.frame.height
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether its plain numbers are held as numbers, and its float32 stands for decimals."""
+        return self.provenance is not None and self.provenance.respell is not None
+
+    def cells(self, column: str) -> pl.Series:
+        """A column, as Polars can take it whatever its name, and with a compact one widened."""
+        cells = unnamed(self.frame.get_column(column))
+        return widened(cells) if self.is_compact else cells
 
     def take(self, positions: NDArray[np.integer] | slice) -> "Table":
         """Some of the rows, each keeping its own number."""

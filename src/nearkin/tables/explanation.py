@@ -9,7 +9,7 @@ import polars as pl
 
 from nearkin import display
 from nearkin.files import Table
-from nearkin.files.cells import only, unnamed
+from nearkin.files.cells import only
 from nearkin.files.frames import as_pandas
 from nearkin.predict import audit, explanation
 from nearkin.tables.fitted import SAVED, Fitted
@@ -173,9 +173,9 @@ def explain(fitted: Fitted, row: Table | int, k: int | None) -> Explanation:
 
 def _beside(row: Table, table: Table, positions: Any, name: str) -> pl.Series:
     """A column's cell of the row, then its neighbours'. A saved model has no lists."""
-    own = unnamed(row.frame[row.column(name)])
+    own = row.cells(row.column(name))
     others = (
-        unnamed(table.frame[name]).gather(positions)
+        table.cells(name).gather(positions)
         if name in table.frame.columns
         else own.clear(len(positions))
     )
