@@ -13,10 +13,8 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 _LONGEST_QUOTE = 60
 _PACKAGE = str(Path(__file__).parent)
 _IRREGULAR_FLAGS = {"k": "-k", "n_jobs": "--jobs"}
-_in_command, _is_hushed = (
-    ContextVar("in_command", default=False),
-    ContextVar("hushed", default=False),
-)
+_in_command = ContextVar("in_command", default=False)
+_is_hushed = ContextVar("hushed", default=False)
 
 
 class NearkinWarning(UserWarning):

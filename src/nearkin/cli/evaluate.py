@@ -4,13 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from nearkin.cli import terminal
-from nearkin.cli.options import (
-    AsJson,
-    Data,
-    ModelOptions,
-    check_not_input,
-    with_model_options,
-)
+from nearkin.cli.options import AsJson, Data, ModelOptions, check_not_input, with_model_options
 from nearkin.messages import warn
 
 if TYPE_CHECKING:

@@ -15,8 +15,7 @@ _COLUMNS_BESIDE, _COLUMNS_LISTED = 5, 15
 def command(
     data: Data,
     row: Annotated[
-        str,
-        Option(metavar="ID", help="The row's id; or its number, unless the ids are numbers."),
+        str, Option(metavar="ID", help="The row's id; or its number, unless the ids are numbers.")
     ],
     options: ModelOptions,
     as_json: AsJson = False,

@@ -189,7 +189,8 @@ class NeighborsEstimator(Estimator):
         self._local_index("partial_fit")
         X, y = distributed.in_step(X, y)
         X = X.compute() if distributed.is_dask(X) else X
-        rows, y = validation.as_features(self, X, reset=False), validation.as_targets(self, y)
+        rows = validation.as_features(self, X, reset=False)
+        y = validation.as_targets(self, y)
         validation.check_lengths(rows.shape[0], y)
         return rows, y
 

@@ -62,10 +62,8 @@ def _votes(models: list[Any], found: Neighbors) -> list[NDArray[Any]]:
     for model in models:
         weights = model.rule.weigh(ballots := model.ballots(found))
         parts = np.ones(found.rows.shape) if weights is None else weights
-        labels, parts = (
-            model.targets.names[ballots.values],
-            parts / parts.sum(axis=1, keepdims=True),
-        )
+        labels = model.targets.names[ballots.values]
+        parts = parts / parts.sum(axis=1, keepdims=True)
         arrays += [_predictions([model], found), found.rows, found.distances, labels, parts]
     return arrays
 
@@ -223,10 +221,8 @@ class CountVoting(VotingEstimator, CountSearch, neighbors.KNeighborsClassifier):
 
     def explain(self, X: Any) -> Any:
         """Each `prediction`, with its neighbours' `rows`, `distances`, `labels` and `shares`."""
-        arrays, size = (
-            self._answer(X, lambda: partial(_votes, self._models(self._k))),
-            len(NeighborVotes._fields),
-        )
+        arrays = self._answer(X, lambda: partial(_votes, self._models(self._k)))
+        size = len(NeighborVotes._fields)
         each = [NeighborVotes(*arrays[at : at + size]) for at in range(0, len(arrays), size)]
         return each[0] if len(each) == 1 else each
 

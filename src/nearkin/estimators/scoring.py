@@ -87,7 +87,8 @@ def score(
     right = winners == held.truth[:, None]
     if scoring in (*_ACCURACY, "balanced_accuracy"):
         return held.mean(right, balanced=scoring == "balanced_accuracy")
-    columns, name = range(winners.shape[1]), scoring if isinstance(scoring, str) else ""
+    columns = range(winners.shape[1])
+    name = scoring if isinstance(scoring, str) else ""
     if name in _FROM_SHARES:
         each = np.arange(len(held.truth))
         parts = [

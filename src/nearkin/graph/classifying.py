@@ -76,7 +76,8 @@ def classify(nodes: Nodes, keys: Iterable[str | int] | None, asked: Asked) -> Cl
     else:
         electorate = Voters.of(nodes, schema, settings)
         rule = Rule(asked.k, asked.weights, asked.ties)
-        labels, tally = electorate.labels, electorate.elect(rows, rule, share_ties=True).tally
+        labels = electorate.labels
+        tally = electorate.elect(rows, rule, share_ties=True).tally
         if faults := electorate.faults(rows):
             warn("; ".join(faults))
     return Classified(schema, rows, columns.take(labels.alias(""), tally.winners), tally)

@@ -72,7 +72,8 @@ def load(
     *,
     in_memory: bool = False,
 ) -> Nodes:
-    node_sources, edge_sources = [], [_source(table, in_memory) for table in edge_tables]
+    node_sources = []
+    edge_sources = [_source(table, in_memory) for table in edge_tables]
     for source in (_source(table, in_memory) for table in node_tables):
         if ends := source.ends():
             edge_sources.append(source)

@@ -79,7 +79,8 @@ def _block(nodes: Nodes, schema: Schema, name: str) -> tuple[NDArray[Any], Any]:
     if block.size and not -limit <= block.min().item() <= block.max().item() <= limit:
         holes = np.isnan(block) if holes is None else holes | np.isnan(block)
         if block.dtype.kind == "f":
-            bad, remedy = np.abs(block) > np.float64(limit), "replace it or rescale the property"
+            bad = np.abs(block) > np.float64(limit)
+            remedy = "replace it or rescale the property"
         else:
             bad = block.astype(np.float64).astype(object) != block.astype(object)
             remedy = "float64 cannot hold it exactly, so subtract an offset from the property"

@@ -81,7 +81,8 @@ def _declared(suffix: str) -> pl.DataType | None:
 def _vector(column: str, name: str, options: str) -> Field:
     """Neo4j's `name:vector{coordinateType:float,dimensions:3}`."""
     given = dict(_VECTOR_OPTION.findall(options.lower()))
-    dtype, length = _declared(given.get("coordinatetype", "double")), given.get("dimensions")
+    dtype = _declared(given.get("coordinatetype", "double"))
+    length = given.get("dimensions")
     if dtype is None or not dtype.is_numeric() or not re.fullmatch("[0-9]{1,9}", length or "0"):
         raise GraphError(
             f"in the column {quote(column)}, give a coordinateType of byte, short, int, long, "

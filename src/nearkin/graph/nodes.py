@@ -266,7 +266,8 @@ class Nodes:
 
     def _unused_ids(self, uuids: NDArray[np.uint64], given: pl.Series) -> pl.Series:
         """Each `_uuid` as text, with underscores after it until no node has that `_id`."""
-        ids, used = pl.Series(uuids).cast(pl.String), pl.concat([self.ids, given]).implode()
+        ids = pl.Series(uuids).cast(pl.String)
+        used = pl.concat([self.ids, given]).implode()
         while (taken := ids.is_in(used)).any():
             ids = (ids + "_").zip_with(taken, ids)
         return ids

@@ -60,15 +60,16 @@ def fit(nodes: Nodes, schema: Schema, wanted: Wanted) -> Study:
             progress=progress,
         )
 
-    chosen, choices = (
-        own,
-        _HOPS if wanted.hops is None and len(nodes.edges) else [wanted.hops] if wanted.hops else [],
+    chosen = own
+    choices = (
+        _HOPS if wanted.hops is None and len(nodes.edges) else [wanted.hops] if wanted.hops else []
     )
     if choices:
         plain = wanted.settings._replace(learn=False)
         with hushed():  # only the model that is chosen has anything to tell
             alone = study(own, plain)
-            points, best = _points(alone), _score(alone) if wanted.hops is None else -1.0
+            points = _points(alone)
+            best = _score(alone) if wanted.hops is None else -1.0
             # A list is blurred in its place. Other properties also keep their own values.
             kept = {
                 name: each
@@ -92,7 +93,8 @@ def as_given(
     nodes: Nodes, schema: Schema, comparison: voters.Likeness, k: int, weights: str | None
 ) -> Study:
     """The classic vote, on the nodes that can take part in it, for scoring."""
-    electorate, label = voters.Voters.of(nodes, schema, comparison), comparison.label
+    electorate = voters.Voters.of(nodes, schema, comparison)
+    label = comparison.label
     labels = _without_guesses(schema, label, voters.labels_of(schema, label))
     rows = np.searchsorted(schema.positions, electorate.positions)
     table = files.read({"X": electorate.points, "y": labels.gather(rows)})

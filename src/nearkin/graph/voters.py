@@ -47,10 +47,8 @@ class Tally(NamedTuple):
 
     def record(self, targets: Numbers, model: Model, ballots: Ballots, shares: Any = None) -> None:
         votes = model.rule.vote(ballots)
-        self.winners[targets], self.shares[targets] = (
-            votes.winner,
-            votes.share if shares is None else shares,
-        )
+        self.winners[targets] = votes.winner
+        self.shares[targets] = votes.share if shares is None else shares
         self.counts[targets] = np.maximum(np.rint(places_held(ballots, votes.winner)), 1)
 
 
@@ -165,7 +163,8 @@ class Voters:
     def _sharing(self) -> tuple[Model, Numbers]:
         """The model in which tied voters share places, and each voter's row in it."""
         ranks, starts = order.arrange([self.points], self.classes)
-        labels, rows = Labels.of(self.labels, self.classes[ranks]), np.empty_like(ranks)
+        labels = Labels.of(self.labels, self.classes[ranks])
+        rows = np.empty_like(ranks)
         rows[ranks] = np.arange(len(ranks))
         return Model(
             self._index(self.points[ranks[starts[:-1]]]),
@@ -228,10 +227,8 @@ class Voters:
                 poll = model.poll(self._others[places], size)
             outcome.tally.record(chosen, model, poll.ballots)
             if not share_ties:
-                outcome.distances[chosen, :size], outcome.voters[chosen, :size] = (
-                    poll.ballots.distances,
-                    poll.rows,
-                )
+                outcome.distances[chosen, :size] = poll.ballots.distances
+                outcome.voters[chosen, :size] = poll.rows
         return outcome
 
     def elected(self, outcome: Outcome) -> pl.Series:

@@ -53,7 +53,8 @@ class Probabilities(NamedTuple):
         shares, own = np.vstack([shares, np.eye(1, count)]), np.append(own, 0)
         weights = np.append(weights / weights.mean(), 0.5)
         rows, classes = np.nonzero(shares)
-        given, zeros = shares[rows, classes], count - np.bincount(rows, minlength=len(own))
+        given = shares[rows, classes]
+        zeros = count - np.bincount(rows, minlength=len(own))
 
         def loss(quarters: int, floor: float) -> float:
             power = quarters / 4

@@ -154,14 +154,16 @@ class Copies:
 
         A query leaves out its `own` row, and if it is to be `unseen` every row at distance 0.
         """
-        pending, width = np.arange(len(available)), k + SPARE_POINTS + (own is not None)
+        pending = np.arange(len(available))
+        width = k + SPARE_POINTS + (own is not None)
         is_pilot = len(pending) > FEW_QUERIES
         while len(pending):
             step = len(pending) // _PILOT_QUERIES if is_pilot else 0
             asked, wide = (
                 (pending[::step], 2 * width + _PILOT_SPARE) if is_pilot else (pending, width)
             )
-            unsettled, needed = [np.delete(pending, np.s_[::step])] if is_pilot else [], [[width]]
+            unsettled = [np.delete(pending, np.s_[::step])] if is_pilot else []
+            needed = [[width]]
             for queries, points in _blocks(asked, np.minimum(available[asked], wide)):
                 distances, found = search(queries, points)
                 reach = Reach(
@@ -216,10 +218,8 @@ class Copies:
         k, tallies, targets = distances.shape[1], self._tallies, self._targets
         class_count = len(targets.counts) if isinstance(targets, Labels) else 1
         room = int(np.minimum(reach.rows.sum(axis=1), k + class_count).sum())
-        classes, ties = (
-            np.empty(room, np.int64),
-            Ties(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)),
-        )
+        classes = np.empty(room, np.int64)
+        ties = Ties(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room))
         own = reach.queries[:0] if own is None else own
         own_tallies = np.searchsorted(self._tally_starts, own, "right") - 1
         amounts = []

@@ -94,10 +94,8 @@ def on_table(
     ballots = model.poll(
         points, max(model.rule.k, min(scores.LARGEST_DEFAULT_K, model.row_count))
     ).ballots
-    held, blind = (
-        HeldOut(np.arange(len(rows)), truth, ballots, None),
-        predictor.is_blind(cells, points),
-    )
+    held = HeldOut(np.arange(len(rows)), truth, ballots, None)
+    blind = predictor.is_blind(cells, points)
     is_copy = _copies(predictor, cells, ballots.distances[:, 0] == 0)
     if repeats := int(is_copy.sum()):
         instead = (
@@ -148,10 +146,8 @@ def _score(
             table = answers.pop("probabilities")
             table[blind[block]] = 1 / class_count
             own = table[np.arange(len(table)), np.minimum(part.truth, class_count - 1)]
-            answers["own"], answers["confidence"] = (
-                own * (part.truth < class_count),
-                table.max(axis=1),
-            )
+            answers["own"] = own * (part.truth < class_count)
+            answers["confidence"] = table.max(axis=1)
             step = len(blocks) // 8 + 1
             ranked.append(table[::step].copy())
             ranked_truth.append(part.truth[::step])
@@ -206,10 +202,8 @@ def expected(predictor: Predictor) -> Expected:
         measure = "balanced accuracy" if predictor.balanced else "accuracy"
         guesses = (held.truth == targets.counts.argmax())[:, None] * 1.0
     else:
-        measure, guesses = (
-            "R squared",
-            1 - np.square((held.truth - held.truth.mean()) / (held.truth.std() or 1))[:, None],
-        )
+        measure = "R squared"
+        guesses = 1 - np.square((held.truth - held.truth.mean()) / (held.truth.std() or 1))[:, None]
     table = np.hstack([merits, guesses, merits - guesses])
     (score, baseline, gain), (error, _, gain_error) = np.nan_to_num(
         held.mean(table, balanced=predictor.balanced)

@@ -268,7 +268,9 @@ def _check_quantity(table: Table, label: str, recipe: Recipe, distinct: int) -> 
 
 
 def _check_classes(table: Table, label: str, labels: Labels) -> None:
-    where, classes, rows = table.where(column=label), len(labels.counts), len(labels.classes)
+    where = table.where(column=label)
+    classes = len(labels.counts)
+    rows = len(labels.classes)
     if classes == 1:
         warn(f"{where} has one label only, which every row will get")
     elif classes > max(_MANY_CLASSES, rows / 2):

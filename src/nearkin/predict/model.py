@@ -113,10 +113,8 @@ class Model(NamedTuple):
     ) -> Poll:
         assert self.copies is not None
         distances, parts = np.empty((len(available), k)), []
-        rows, last_tied = (
-            np.empty((len(available), k * listed), np.int64),
-            np.empty(len(available), np.int64),
-        )
+        rows = np.empty((len(available), k * listed), np.int64)
+        last_tied = np.empty(len(available), np.int64)
         for reach in self.copies.reach(search, available, k, own=own, unseen=unseen):
             parts.append(self.copies.seat(reach, distances, own))
             if progress:

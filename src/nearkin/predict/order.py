@@ -43,7 +43,8 @@ def fingerprints(blocks: Sequence[Rows]) -> NDArray[np.uint64]:
         if isinstance(block, np.ndarray):
             parts, starts = [block], np.arange(len(block) + 1) * block.shape[1]
         else:
-            parts, starts = [block.indices, block.data], block.indptr.astype(np.int64)
+            parts = [block.indices, block.data]
+            starts = block.indptr.astype(np.int64)
         for part in parts:
             _absorb(frozen(part).view(np.uint8), starts * part.itemsize, hashes)
     return hashes

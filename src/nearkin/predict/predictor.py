@@ -80,10 +80,8 @@ class Predictor:
     def settings(self) -> Settings:
         rule, transform = self.model.rule, self.model.transform
         is_plain = isinstance(transform, Scaling)
-        scale, relevance = (
-            (not is_plain or transform.scales is not None),
-            is_plain and transform.relevance is not None,
-        )
+        scale = not is_plain or transform.scales is not None
+        relevance = is_plain and transform.relevance is not None
         return Settings(
             rule.k, self.model.index.metric, str(rule.weights), scale, relevance, not is_plain
         )
@@ -179,7 +177,8 @@ class Predictor:
             return dict(zip(_VOTES, model.rule.vote(ballots), strict=True))
         votes, shares = model.rule.vote_and_shares(ballots, len(model.targets.counts))
         assert isinstance(self.calibration, Probabilities)
-        answers, table = dict(zip(_VOTES, votes, strict=True)), self.calibration.of(shares)
+        answers = dict(zip(_VOTES, votes, strict=True))
+        table = self.calibration.of(shares)
         if is_tuned:
             answers["vote_share"] = table.max(axis=1)
         return answers | {"probabilities": table} if probabilities else answers
@@ -196,7 +195,8 @@ class Predictor:
         width = model.rule.k + (
             len(model.targets.counts) if isinstance(model.targets, Labels) else 0
         )
-        blocks, parts = pool.slices(cells.row_count, max(_BLOCK_PLACES // width, 256)), []
+        blocks = pool.slices(cells.row_count, max(_BLOCK_PLACES // width, 256))
+        parts = []
         for part in [cells] if len(blocks) < 2 else map(cells.take, blocks):
             points = model.transform.apply(part)
             poll = model.poll(points, listed=neighbors, progress=progress)

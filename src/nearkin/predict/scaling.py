@@ -81,7 +81,8 @@ class Scaling(NamedTuple):
             dtype = np.promote_types(numbers.dtype, np.float32)
         else:
             dtype = np.dtype(np.float64 if count <= _FLOAT64_WIDTH else np.float32)
-        first_category, as_sparse = count + len(self.flagged), is_sparse(self.layout)
+        first_category = count + len(self.flagged)
+        as_sparse = is_sparse(self.layout)
         points = np.zeros((len(numbers), first_category if as_sparse else self.width), dtype)
         for chunk in inputs.chunks(numbers) if count else ():
             values = numbers[chunk]
@@ -144,7 +145,9 @@ class Scaling(NamedTuple):
 
     @classmethod
     def from_state(cls, layout: Layout, state: Any) -> Self:
-        count, scales, relevance = int(layout.widths.sum()), state["scales"], state["relevance"]
+        count = int(layout.widths.sum())
+        scales = state["scales"]
+        relevance = state["relevance"]
         flagged = vector(state["flagged"], np.int64, None, "flags", below=len(layout.widths))
         require(scales is None or all(vector(scales, np.float64, count, "scales") > 0), "scales")
         if relevance is not None:

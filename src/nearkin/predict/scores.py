@@ -65,7 +65,8 @@ class HeldOut(NamedTuple):
         """For each row and k, whether its class is right, or its part of R squared."""
         if self.truth.dtype.kind != "f":
             return rule.votes_at(self.ballots, sizes).winner == self.truth[:, None]
-        near, weights = self.ballots.values[:, :, 0], rule.by_distance(self.ballots.distances)
+        near = self.ballots.values[:, :, 0]
+        weights = rule.by_distance(self.ballots.distances)
         weights = np.ones(near.shape) if weights is None else weights
         means = (near * weights).cumsum(axis=1) / weights.cumsum(axis=1)
         errors = means[:, np.subtract(sizes, 1)] - self.truth[:, None]

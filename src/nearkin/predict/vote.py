@@ -94,7 +94,8 @@ def _count(
                     slot = (slot + 1) & (slots - 1)
                 if table[slot] < 0:
                     table[slot], classes[candidates] = candidates, values[entry]
-                    nearest[candidates], settled[candidates] = place if nearest_wins else 0, 0.0
+                    nearest[candidates] = place if nearest_wins else 0
+                    settled[candidates] = 0.0
                     candidates += 1
                 candidate = gainers[gains] = table[slot]
                 gain = weights[entry] if weights.size else 1.0

@@ -83,7 +83,8 @@ def sample(count: int) -> NDArray[np.int64]:
 
 def score_against_k(scores: Scores, measure: str, *, percent: bool) -> Chart:
     sizes, (mean, error) = scores.sizes, np.nan_to_num(scores.curve)
-    low, high = (mean - error).clip(0 if percent else None), (mean + error).clip(None, 1)
+    low = (mean - error).clip(0 if percent else None)
+    high = (mean + error).clip(None, 1)
     across = Axis.over("Neighbours, k", 0, sizes.max(), least_step=1)
     chart = Chart(across, Axis.over(measure, low.min(), high.max(), percent=percent), [])
     chart.add("area", "band", np.r_[sizes, sizes[::-1]], np.r_[low, high[::-1]])

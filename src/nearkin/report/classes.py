@@ -80,13 +80,15 @@ def reliability(scores: Evaluation) -> Reliability | None:
     if not answered.any():
         return None
     stated, happened = scores.confidence[answered], scores.merits[answered]
-    is_binary, rarer = len(scores.training_counts) == 2, int(scores.training_counts.argmin())
+    is_binary = len(scores.training_counts) == 2
+    rarer = int(scores.training_counts.argmin())
     if is_binary:
         stated = np.where(scores.predicted[answered] == rarer, stated, 1 - stated)
         happened = scores.truth[answered] == rarer
     tenths = (stated * _BANDS).astype(np.int64).clip(0, _BANDS - 1)
     _, bands, rows = np.unique(tenths, return_inverse=True, return_counts=True)
-    stated, observed = np.bincount(bands, stated) / rows, np.bincount(bands, happened) / rows
+    stated = np.bincount(bands, stated) / rows
+    observed = np.bincount(bands, happened) / rows
 
     titles = "Probability given", "How often it came true"
     across, up = (Axis.over(title, 0, 1, percent=True) for title in titles)

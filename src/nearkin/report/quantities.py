@@ -44,7 +44,8 @@ def _scatter(scores: RegressionEvaluation) -> Chart:
     rows = charts.sample(len(scores.truth))
     predicted, truth = scores.predicted[rows], scores.truth[rows]
     across = Axis.over("Predicted", *charts.usual_range(np.r_[predicted, truth]))
-    chart, ends = Chart(across, across._replace(title="Actual"), []), [across.low, across.high]
+    chart = Chart(across, across._replace(title="Actual"), [])
+    ends = [across.low, across.high]
     styles = np.where(_is_inside(scores)[rows], "c0", "c1").tolist()
     return chart.add("dots", styles, predicted, truth).add("line", "ideal", ends, ends)
 

@@ -86,7 +86,8 @@ def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> Any:
         kind = document["kind"]
         if version not in (1, VERSION) or kind not in KINDS:
             raise ValueError(f"there is no {kind!r} of version {version!r}")
-        model_class, state = getattr(nearkin, kind), unpacker(archive).decode(document["state"])
+        model_class = getattr(nearkin, kind)
+        state = unpacker(archive).decode(document["state"])
         if version == 1 and kind == "TableClassifier":  # the one kind whose state has changed
             from nearkin.tables.fitted import from_version_1
 

@@ -248,7 +248,9 @@ class TableModel:
         progress: Progress,
     ) -> tuple[pl.Series, pl.DataFrame]:
         """The new cells of the label column, null elsewhere, and the columns that go with them."""
-        fitted, label, is_blank = self._now, table.column(self.label_), self._blank_rows(table)
+        fitted = self._now
+        label = table.column(self.label_)
+        is_blank = self._blank_rows(table)
         blank = np.flatnonzero(is_blank)
         found = predicting.added_columns(
             fitted, table.take(blank), neighbors, probabilities, min_share, progress

@@ -121,10 +121,8 @@ def explain(fitted: Fitted, row: Table | int, k: int | None) -> Explanation:
     if predictor.is_blind(cells)[0]:
         raise ValueError(f"{row.where(0)} {predictor.blindness}: explain another row")
     why = explanation.explain(predictor, cells, own, k)
-    targets, positions = (
-        predictor.model.targets.values,
-        fitted.study.labelled[predictor.ranks[why.rows]],
-    )
+    targets = predictor.model.targets.values
+    positions = fitted.study.labelled[predictor.ranks[why.rows]]
 
     votes = pl.DataFrame(schema={"label": pl.Float64, "share": pl.Float64, "neighbors": pl.Int64})
     if why.class_shares is not None and why.class_rows is not None:

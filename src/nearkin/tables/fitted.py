@@ -127,11 +127,9 @@ class Fitted:
 
     @classmethod
     def from_state(cls, state: Any) -> Self:
-        predictor, label, blank = (
-            saving.from_state(state["predictor"]),
-            state["label"],
-            state["blank"],
-        )
+        predictor = saving.from_state(state["predictor"])
+        label = state["label"]
+        blank = state["blank"]
         count, id_column = predictor.model.row_count, state["id"]
         require(isinstance(label, str) and isinstance(id_column, str | None), "names")
         require(blank is None or (type(blank) is list and set(map(type, blank)) <= {str}), "blanks")

@@ -100,7 +100,8 @@ def _filled(cells: pl.Series, fill: pl.Series) -> pl.Series:
     except (pl.exceptions.PolarsError, ValueError):
         fits = False
     if not fits:
-        cells, converted = cells if cells.dtype == pl.String else as_text(cells), as_text(fill)
+        cells = cells if cells.dtype == pl.String else as_text(cells)
+        converted = as_text(fill)
     return converted.zip_with(fill.is_not_null(), cells)
 
 

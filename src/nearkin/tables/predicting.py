@@ -73,10 +73,8 @@ def result(
         **{each.name: for_pandas(each) for each in named} | as_given(fitted, of_labels)
     )
     if fill is not None:
-        place, rows = (
-            table.frame.get_column_index(fill.name),
-            fill.alias("").is_not_null().arg_true().to_numpy(),
-        )
+        place = table.frame.get_column_index(fill.name)
+        rows = fill.alias("").is_not_null().arg_true().to_numpy()
         (values,) = as_given(fitted, [fill.alias("").drop_nulls()]).values()
         frame.isetitem(place, output.filled_in_pandas(source.iloc[:, place], rows, values))
     return frame

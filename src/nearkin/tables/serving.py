@@ -42,7 +42,8 @@ class Server:
         if self._ids is None:
             self._ids = self._fitted.labelled_ids.to_list()
         neighbors = list(map(self._ids.__getitem__, answers["neighbors"][0].tolist()))
-        prediction, unusual = answers["prediction"].item(), answers["unusual"].item()
+        prediction = answers["prediction"].item()
+        unusual = answers["unusual"].item()
         if not self.labels:
             return Prediction(
                 prediction, None, unusual, neighbors, answers["low"].item(), answers["high"].item()

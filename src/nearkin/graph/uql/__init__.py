@@ -57,7 +57,8 @@ def run(text: str, nodes: Nodes, folder: Path, reserved: list[Path]) -> tuple[No
     """The nodes after a script, and its results. No file is written until every query has run."""
     if not isinstance(text, str):
         raise TypeError(f"the query is of type {type(text).__name__}: give its text")
-    script, results = Script(text.removeprefix("\ufeff"), nodes, folder, reserved), Results()
+    script = Script(text.removeprefix("\ufeff"), nodes, folder, reserved)
+    results = Results()
     with _collector_paused(text):
         nodes = _run_queries(script)
     for name, shown in script.results:

@@ -136,7 +136,8 @@ def _result(
     applied = set()
     for sources, numbers in aligned.items():
         table = scope.join(list(sources))
-        evaluator, hidden = Evaluator(scope, table), {number: new_link() for number in numbers}
+        evaluator = Evaluator(scope, table)
+        hidden = {number: new_link() for number in numbers}
         found = {n: evaluator.column(_expression(items.children[n])) for n in numbers}
         for column in found.values():  # `order by` may name a header of `table(...)`
             if isinstance(column.dtype, pl.Struct) and column.dtype != values.NODE:

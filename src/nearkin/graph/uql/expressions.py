@@ -285,7 +285,8 @@ class Evaluator:
             source = scope.join([members, *(each for each in tables if link not in each.columns)])
             if link not in self.table.columns:
                 raise GraphError(f"{name}() has a value for each group, which these rows lack")
-            groups, own = source.columns[link].to_numpy(), self.table.columns[link].to_numpy()
+            groups = source.columns[link].to_numpy()
+            own = self.table.columns[link].to_numpy()
         else:
             source = scope.join(tables)
             groups, own = source.runs, self.table.runs

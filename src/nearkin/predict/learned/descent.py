@@ -110,18 +110,14 @@ def _adam(
     state: NDArray[np.float32],
 ) -> None:
     """`state` has four parts: the weights, their average, and the slopes' two moments."""
-    count, step, shrink, lag = (
-        slopes.size,
-        np.float32(rate),
-        np.float32(kept),
-        np.float32(1 - averaging),
-    )
-    values, average, mean, square = (
-        at(state, 0),
-        at(state, count),
-        at(state, 2 * count),
-        at(state, 3 * count),
-    )
+    count = slopes.size
+    step = np.float32(rate)
+    shrink = np.float32(kept)
+    lag = np.float32(1 - averaging)
+    values = at(state, 0)
+    average = at(state, count)
+    mean = at(state, 2 * count)
+    square = at(state, 3 * count)
     for place in range(count):
         slope = slopes[place]
         mean[place] += np.float32(1 - _MOMENTUM) * (slope - mean[place])

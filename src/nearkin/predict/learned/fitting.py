@@ -55,7 +55,8 @@ def learn(
         Descent(lessons, np.flatnonzero(folds != number), gates, shape, number)
         for number, gates in enumerate(first_gates(training, folds))
     ]
-    steps, threads = _affordable_steps(lessons, shape), pool.thread_count(training.n_jobs)
+    steps = _affordable_steps(lessons, shape)
+    threads = pool.thread_count(training.n_jobs)
     best = _descend(maps, folds, steps, threads, progress)
     weights = Weights._make(map(np.stack, zip(*best, strict=True)))
     weights.bias[:] -= centre @ weights.first
@@ -77,7 +78,8 @@ def units_of(training: Training) -> NDArray[np.int64]:
 def _lessons(
     training: Training, encoding: Encoding, dense: NDArray[np.float32], units: NDArray[np.int64]
 ) -> Lessons:
-    is_quantity, targets = not isinstance(training.targets, Labels), training.targets.values
+    is_quantity = not isinstance(training.targets, Labels)
+    targets = training.targets.values
     if is_quantity:
         targets = (targets - targets.mean()) / (targets.std() or 1)
     return Lessons(

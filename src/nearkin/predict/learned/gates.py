@@ -18,7 +18,9 @@ _COUNTED_VALUES, _FEWEST_ROWS = 2_000_000, 1_000
 
 def first_gates(training: Training, folds: NDArray[np.int8]) -> NDArray[np.float64]:
     """A factor for each map and column, from the rows outside that map's fold."""
-    layout, targets, maps = training.layout, target_columns(training.targets), folds.max() + 1
+    layout = training.layout
+    targets = target_columns(training.targets)
+    maps = folds.max() + 1
     most = _COUNTED_VALUES // (targets.shape[1] * layout.column_count) + _FEWEST_ROWS
     rows = evenly(training.row_count, most)
     targets, folds = targets[rows], folds[rows]
@@ -38,7 +40,8 @@ def _explained(
     values: NDArray[Any], targets: NDArray[np.float64], folds: NDArray[np.int8], maps: int
 ) -> NDArray[np.float64]:
     """For each map, the variance between the values' means, less what chance would give."""
-    cells, size = (values + 1) * np.int64(maps) + folds, (values.max() + 2) * np.int64(maps)
+    cells = (values + 1) * np.int64(maps) + folds
+    size = (values.max() + 2) * np.int64(maps)
 
     def outside_each_fold(weights: Any) -> NDArray[Any]:
         sums = np.bincount(cells, weights, size).reshape(-1, maps)

@@ -57,7 +57,9 @@ def _pull(
     short_loops()
     count, loss = squares.size, 0.0
     for query in range(table.size // count):
-        pairs, target, nearest = at(table, query * count), targets[query], splat(_FAR, LANES)
+        pairs = at(table, query * count)
+        target = targets[query]
+        nearest = splat(_FAR, LANES)
         for row in range(0, count, LANES):
             squared = maximum(
                 load(pairs, row, LANES) + load(squares, row, LANES) + squares[query], _NEAREST
