@@ -179,6 +179,78 @@ def test_a_column_that_decides_is_named_and_rows_that_lack_it_do_without(tickets
     assert model.evaluate(new.with_columns(table["y"][400:])).accuracy > 0.85
 
 
+def houses(rows, seed=0):
+    """The price is volume / sales, and follows the year too. Neither column decides it alone."""
+    random = np.random.default_rng(seed)
+    year, sales = random.uniform(0, 10, rows), random.uniform(1, 9, rows)
+    price = 10 + year + random.normal(0, 1.5, rows)
+    return pl.DataFrame({"year": year, "sales": sales, "volume": sales * price, "price": price})
+
+
+def blanked(table, share, *names):
+    is_kept = pl.int_range(pl.len()) >= share * len(table)
+    return table.with_columns(pl.when(is_kept).then(name).alias(name) for name in names)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.8])
+def test_rows_to_fill_that_lack_what_the_model_relies_on_get_a_model_without_it(share, tmp_path):
+    truth = blanked(houses(300, seed=1), share, "sales", "volume")
+    new, gaps = blanked(truth, 1, "price"), int(share * 300)
+    model = TableRegressor("price").fit(pl.concat([houses(600), new]))
+    nearkin.save(model, tmp_path / "model")
+    found = model.predict(new, neighbors=True)
+    assert nearkin.load(tmp_path / "model").predict(new, neighbors=True).equals(found)
+    assert [model.predict_one(new.row(at, named=True)).prediction for at in (0, -1)] == [
+        found["prediction"][at] for at in (0, -1)
+    ]
+    errors = (found["prediction"] - truth["price"]).to_numpy()
+    assert errors[:gaps].std() < 1.9  # the price's own deviation is 3.3
+    assert errors[gaps:].std() < 0.8
+    assert 0.65 < truth["price"].is_between(found["low"], found["high"])[:gaps].mean() < 0.95
+
+    real = 1 - np.square(errors).mean() / truth["price"].var(ddof=0)
+    assert model.evaluate(truth).r2 == pytest.approx(real)
+    assert f"scored {gaps}, as they have gaps" in model.evaluate(truth).procedure
+    assert model.evaluate().r2 == pytest.approx(real, abs=0.06)
+    assert model._now.predictor.expected.score == pytest.approx(real, abs=0.06)
+    assert f"{share:.0%} of the rows to predict get a model without" in model.describe()
+
+
+def test_an_unforeseen_gap_in_a_column_that_matters_is_unusual():
+    model = TableRegressor("price").fit(houses(600))
+    new = blanked(houses(100, seed=1), 0.5, "volume")
+    with pytest.warns(NearkinWarning, match="such as 'volume', so 50 rows"):
+        unusual = model.predict(new)["unusual"]
+    assert unusual[:50].all()
+    assert unusual[50:].mean() < 0.1
+
+
+def test_a_graph_does_without_a_decisive_property_as_a_table_does(tickets):
+    table, new = (each.with_columns(pl.col("closed_on").cast(pl.Int32)) for each in tickets)
+    nodes = pl.concat([table[:400], new[:60], table[460:].with_columns(y=None)])
+    found = Graph.from_frame(nodes).classify(label="y")["prediction"]
+    assert found.equals(TableClassifier("y").fit(nodes).fill(nodes)["y"][400:], check_names=False)
+    assert (found == table["y"][400:]).mean() > 0.88
+
+
+def test_later_dates_and_a_running_balance_are_not_unusual():
+    random = np.random.default_rng(0)
+    size = random.normal(size=900)
+    days = np.datetime64("2024-01-01") + np.arange(900)
+    table = pl.DataFrame({"day": days, "balance": random.normal(1, 3, 900).cumsum(), "size": size})
+    model = TableClassifier("y", learn=True).fit(table.with_columns(y=np.abs(size) > 0.7)[:300])
+    assert model.predict(table[300:])["unusual"].mean() < 0.05
+    assert model.predict(table[300:].with_columns(size=30))["unusual"].all()
+
+
+def test_a_rare_class_that_never_wins_may_still_be_ranked():
+    random = np.random.default_rng(0)
+    risk = random.normal(size=3_000)
+    table = {"risk": risk, "y": random.logistic(0.8 * risk - 3) > 0}
+    with pytest.warns(NearkinWarning, match=r"no better.*probabilities=True ranks.*AUC 0\.[67]"):
+        TableClassifier("y").fit(table)
+
+
 @pytest.mark.parametrize("command", ["fill a.csv", "predict a.csv a.csv", "fit a.csv -o m"])
 def test_a_command_says_what_to_expect_and_when_that_is_nothing(
     tmp_path, monkeypatch, capsys, command

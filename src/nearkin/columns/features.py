@@ -86,6 +86,12 @@ class Features:
             *(np.array(each, np.int64) for each in (counts, terms)),
         )
 
+    @cached_property
+    def first_codes(self) -> list[int]:
+        """For each category column, the lowest code that is not a blank's."""
+        keys: list[Any] = [each.categories for each in self.categorical]
+        return [int(each[0] == "") for each in keys]
+
     def typed(self, table: Table) -> dict[str, pl.Series]:
         """The values of new rows, whose columns may be in any order and spelt another way."""
         parts = [part for feature in self.all for part in feature.parts]

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from nearkin import forks
 from nearkin.estimators import state, targets, validation
 from nearkin.estimators.base import COUNT, Estimator
+from nearkin.predict.recipe import Recipe
 from nearkin.predict.scores import group_codes
 from nearkin.predict.select import Settings
 from nearkin.predict.targets import blank
@@ -88,7 +89,7 @@ class _LearnedNeighbors(Estimator):
             added.append(pl.Series(group, group_codes(groups, len(y))))
         named = () if self.categorical is None else self.categorical
         learn = None if self.learn is None else bool(self.learn)
-        recipe = fitting.Recipe(
+        recipe = Recipe(
             label=label,
             task=task,
             features=None if hasattr(X, "columns") else frame.columns,

@@ -14,7 +14,9 @@ from nearkin.graph.columns import Numbers
 from nearkin.graph.nodes import Nodes, Schema
 from nearkin.messages import counted, hushed, warn
 from nearkin.predict import fitting, scores
-from nearkin.predict.fitting import Recipe, Study
+from nearkin.predict.fitting import Study
+from nearkin.predict.recipe import Recipe
+from nearkin.predict.rule import places_held
 from nearkin.predict.scaling import Scaling
 from nearkin.predict.select import Settings
 from nearkin.progress import bar
@@ -22,6 +24,7 @@ from nearkin.progress import bar
 _HOPS = (1, 2, 3)
 _WIDEST_CONTEXT, _PROJECTED = 2048, 512
 _CONTEXT = "_linked"
+_TALLIED = "prediction", "places", "vote_share"
 
 
 class Wanted(NamedTuple):
@@ -129,27 +132,21 @@ def elect(study: Study, rows: Numbers) -> voters.Tally:
     predictor, tally = study.predictor, voters.Tally.empty(len(rows))
     model, stored = predictor.model, np.full(len(study.table), -1)
     stored[study.labelled[predictor.ranks]] = np.arange(model.row_count)
-    cells = predictor.features.read(study.table.take(rows))
-    if (is_blind := predictor.is_blind(cells)).any():
-        warn(
-            f"{counted(int(is_blind.sum()), 'node')} with no known value to measure will get no "
-            "label"
-        )
+    is_blind = predictor.blind[stored[rows]]
+    if len(new := np.flatnonzero(stored[rows] < 0)):
+        answers = predictor.answer(study.table.take(rows[new]), places=True)
+        is_blind[new] = answers["blind"]
+        found = (answers[name][~answers["blind"]] for name in _TALLIED)
+        tally.record(new[~answers["blind"]], *found)
+    if count := int(is_blind.sum()):
+        warn(f"{counted(count, 'node')} with no known value to measure will get no label")
 
-    if len(new := np.flatnonzero((stored[rows] < 0) & ~is_blind)):
-        ballots = model.poll(model.transform.apply(cells.take(new))).ballots
-        tally.record(new, model, ballots, predictor.decide(ballots)["vote_share"])
     if len(own := np.flatnonzero((stored[rows] >= 0) & ~is_blind)) and predictor.largest_k > 0:
         asked, places = np.unique(stored[rows[own]], return_inverse=True)
         k = min(model.rule.k, predictor.largest_k)
         held = scores.hold_out(model, asked, k, None, bool(predictor.copied), predictor.folds)
-        each = voters.Tally.empty(len(asked))
-        each.record(
-            np.searchsorted(asked, held.rows),
-            model,
-            held.ballots,
-            predictor.decide(held.ballots)["vote_share"],
-        )
-        for whole, part in zip(tally, each, strict=True):
-            whole[own] = part[places]
+        answers = predictor.decide(held.ballots)
+        answers["places"] = places_held(held.ballots, answers["prediction"])
+        order = np.argsort(held.rows)[places]
+        tally.record(own, *(answers[name][order] for name in _TALLIED))
     return tally

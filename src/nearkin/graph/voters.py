@@ -18,7 +18,6 @@ from nearkin.predict.copies import Copies
 from nearkin.predict.model import Model
 from nearkin.predict.rule import Rule, places_held
 from nearkin.predict.targets import Labels
-from nearkin.predict.vote import Ballots
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
 
@@ -45,11 +44,10 @@ class Tally(NamedTuple):
     def empty(cls, count: int) -> Self:
         return cls(np.full(count, -1), np.zeros(count, np.int64), np.full(count, np.nan))
 
-    def record(self, targets: Numbers, model: Model, ballots: Ballots, shares: Any = None) -> None:
-        votes = model.rule.vote(ballots)
-        self.winners[targets] = votes.winner
-        self.shares[targets] = votes.share if shares is None else shares
-        self.counts[targets] = np.maximum(np.rint(places_held(ballots, votes.winner)), 1)
+    def record(self, targets: Numbers, winners: Numbers, places: Any, shares: Any) -> None:
+        self.winners[targets] = winners
+        self.counts[targets] = np.maximum(np.rint(places), 1)
+        self.shares[targets] = shares
 
 
 class Outcome(NamedTuple):
@@ -220,12 +218,12 @@ class Voters:
                 continue
             places: Any = self._places[targets[chosen]]
             model, rows = self._sharing if share_ties else (self._exact, None)
-            model = model._replace(rule=rule)
             if own:
                 poll = model.poll_others(places if rows is None else rows[places], size)
             else:
                 poll = model.poll(self._others[places], size)
-            outcome.tally.record(chosen, model, poll.ballots)
+            winners, shares, *_ = rule.vote(poll.ballots)
+            outcome.tally.record(chosen, winners, places_held(poll.ballots, winners), shares)
             if not share_ties:
                 outcome.distances[chosen, :size] = poll.ballots.distances
                 outcome.voters[chosen, :size] = poll.rows

@@ -1,7 +1,7 @@
 """Scoring a model on rows like those it will be asked about, which it has not seen."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from nearkin.columns.measures import Cells
 from nearkin.files import Table
 from nearkin.messages import counted, quote, warn
 from nearkin.predict import scores, training
-from nearkin.predict.predictor import Answers, Expected, Predictor
+from nearkin.predict.predictor import Answers, Portion, Predictor, joined
 from nearkin.predict.results import Evaluation, RegressionEvaluation
 from nearkin.predict.scores import HeldOut
 from nearkin.predict.targets import Labels
@@ -21,7 +21,17 @@ from nearkin.search.kernels import pool
 SCORED_ROWS = 100_000  # above this, a sample is scored against all the rows
 _BLOCK_VALUES = 1 << 21  # votes or probabilities that are held at once
 _LEAST_PROBABILITY = 1e-15
-_SKILL_MARGIN = 2  # standard errors: the best of many settings beats chance by less
+_GOLDEN = 0.6180339887498949  # the fractions of its multiples spread evenly
+
+
+class _Part(NamedTuple):
+    """Rows to score, with the model that answers them."""
+
+    predictor: Predictor
+    held: HeldOut
+    blind: NDArray[np.bool_]  # those that get no answer
+    positions: NDArray[np.int64]  # in the user's order
+    without: tuple[str, ...]
 
 
 def widest_k(predictor: Predictor) -> int:
@@ -33,13 +43,8 @@ def widest_k(predictor: Predictor) -> int:
 
 def check_others(predictor: Predictor, k: int) -> None:
     if k > predictor.largest_k:
-        unit = (
-            "group"
-            if predictor.groups is not None
-            else "row and its copies"
-            if predictor.copied
-            else "row"
-        )
+        unit = "row and its copies" if predictor.copied else "row"
+        unit = unit if predictor.groups is None else "group"
         raise ValueError(
             f"k is {k} but leaving out a {unit} leaves {max(predictor.largest_k, 0):,} labelled: "
             "lower k or label more rows"
@@ -47,18 +52,30 @@ def check_others(predictor: Predictor, k: int) -> None:
 
 
 def held_out(predictor: Predictor) -> Evaluation | RegressionEvaluation:
-    """Scores on the training rows, each judged by what did not see it."""
-    held = predictor.hold_out(widest_k(predictor), SCORED_ROWS)
+    """Scores on the training rows, each judged by what did not see it.
+
+    Each fallback judges as large a share of them as it has of the rows to predict.
+    """
+    whole = predictor.hold_out(widest_k(predictor), SCORED_ROWS)
+    answerers = predictor.answerers()
+    limits = np.cumsum([share for _, share, _ in answerers[:-1]])
+    owners = np.searchsorted(limits, np.arange(len(whole.rows)) * _GOLDEN % 1, "right")
+    parts = []
+    for number, (each, _, without) in enumerate(answerers):
+        held = whole.take(owners == number, whole.largest_k)
+        if each is not predictor and len(held.rows):
+            rows = np.sort(np.argsort(each.ranks)[predictor.ranks[held.rows]])
+            held = scores.hold_out(
+                each.model, rows, widest_k(each), each.groups, bool(each.copied), each.folds
+            )
+        parts.append(_Part(each, held, each.blind[held.rows], each.ranks[held.rows], without))
     grouped = predictor.groups is not None
     if predictor.folds is None:
         method = "leave-group-out" if grouped else "leave-one-out"
     else:
         method = "group-cross-validation" if grouped else "cross-validation"
     return _score(
-        predictor,
-        held,
-        predictor.blind[held.rows],
-        np.argsort(predictor.ranks[held.rows]),
+        parts,
         predictor.labels,
         method=method,
         labelled_rows=predictor.model.row_count,
@@ -71,7 +88,7 @@ def on_table(
     predictor: Predictor, table: Table, label: str, blank: Sequence[str] | None
 ) -> Evaluation | RegressionEvaluation:
     """Scores on the labelled rows of another table."""
-    model, label, known = predictor.model, table.column(label), predictor.labels
+    label, known = table.column(label), predictor.labels
     names, places = labelling.read_labels(table, label, blank, known, as_numbers=known is None)
     rows = np.flatnonzero(
         (places >= 0) & ~marks.guesses(table, label).get(label, np.zeros(len(table), bool))
@@ -86,29 +103,28 @@ def on_table(
             f"{table.where(first, label)}: no training row is {quote(names[int(truth[first])])}, "
             f"so it cannot be predicted ({unknown.sum():,} such rows count as wrong)"
         )
-    cells = predictor.features.read(table)
-    if predictor.lacks_decisive(cells).mean() > 0.5:
-        return on_table(predictor.without_decisive, table, label, blank)
-
-    points = model.transform.apply(cells)
-    ballots = model.poll(
-        points, max(model.rule.k, min(scores.LARGEST_DEFAULT_K, model.row_count))
-    ).ballots
-    held = HeldOut(np.arange(len(rows)), truth, ballots, None)
-    blind = predictor.is_blind(cells, points)
-    is_copy = _copies(predictor, cells, ballots.distances[:, 0] == 0)
-    if repeats := int(is_copy.sum()):
-        instead = (
-            "held-out training rows are scored instead"
-            if is_copy.all()
-            else "the others are scored"
-        )
+    parts = [_new_rows(each, truth) for each in predictor.divide(table)]
+    count = sum(len(each.positions) for each in parts)
+    if repeats := len(table) - count:
+        instead = "the others are scored" if count else "held-out training rows are scored instead"
         warn(f"{table.name} repeats {counted(repeats, 'training row')}, so {instead}")
-        if is_copy.all():
-            return held_out(predictor)
-        held, blind = held.take(~is_copy, held.largest_k), blind[~is_copy]
-    facts = {"labelled_rows": len(held.rows), "used_for_tuning": False, "repeats": repeats}
-    return _score(predictor, held, blind, slice(None), names, method="test", **facts)
+    if not count:
+        return held_out(predictor)
+    return _score(
+        parts, names, method="test", labelled_rows=count, used_for_tuning=False, repeats=repeats
+    )
+
+
+def _new_rows(portion: Portion, truth: NDArray[Any]) -> _Part:
+    """Less those that are copies of training rows."""
+    predictor, rows, cells, without = portion
+    model = predictor.model
+    points = model.transform.apply(cells)
+    width = max(model.rule.k, min(scores.LARGEST_DEFAULT_K, model.row_count))
+    ballots = model.poll(points, width).ballots
+    is_new = ~_copies(predictor, cells, ballots.distances[:, 0] == 0)
+    held = HeldOut(rows, truth[rows], ballots, None).take(is_new, width)
+    return _Part(predictor, held, predictor.is_blind(cells, points)[is_new], held.rows, without)
 
 
 def _copies(predictor: Predictor, cells: Cells, is_seen: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -123,96 +139,71 @@ def _copies(predictor: Predictor, cells: Cells, is_seen: NDArray[np.bool_]) -> N
     return is_seen & training.are_copies(int(is_seen.sum()), int(by_chance))
 
 
-def _score(
-    predictor: Predictor,
-    held: HeldOut,
-    blind: NDArray[np.bool_],
-    order: Any,
-    names: Any,
-    **facts: Any,
-) -> Evaluation | RegressionEvaluation:
-    """The `blind` rows of `held` get no answer. `order` puts the rows in the user's."""
+def _answers(part: _Part, sizes: NDArray[np.int64] | None) -> tuple[Answers, Answers]:
+    """Each row's answer, with its merit at each k or at the model's own; and for classes, a sample
+    of the rows' probabilities."""
+    predictor, held, blind, *_ = part
     rule, targets = predictor.model.rule, predictor.model.targets
-    sizes = np.union1d(np.arange(1, min(held.largest_k, scores.LARGEST_DEFAULT_K) + 1), [rule.k])
+    sizes = np.array([rule.k]) if sizes is None else sizes
     class_count = len(targets.counts) if isinstance(targets, Labels) else 0
     blocks = pool.slices(len(held.rows), _BLOCK_VALUES // (len(sizes) + class_count) + 1)
-    parts: list[Answers] = []
-    ranked, ranked_truth = [], []
+    step, found, sample = len(blocks) // 8 + 1, [], []
     for block in blocks:
-        part = held.take(block, held.largest_k)
-        answers = predictor.decide(part.take(slice(None), rule.k).ballots, probabilities=True)
-        answers["merits"] = part.merits(rule, sizes)
+        some = held.take(block, held.largest_k)
+        answers = predictor.decide(some.take(slice(None), rule.k).ballots, probabilities=True)
+        answers |= {"merits": some.merits(rule, sizes), "truth": some.truth}
+        answers["merits"][blind[block]] = 0
         if class_count:
             table = answers.pop("probabilities")
             table[blind[block]] = 1 / class_count
-            own = table[np.arange(len(table)), np.minimum(part.truth, class_count - 1)]
-            answers["own"] = own * (part.truth < class_count)
-            answers["confidence"] = table.max(axis=1)
-            step = len(blocks) // 8 + 1
-            ranked.append(table[::step].copy())
-            ranked_truth.append(part.truth[::step])
-        parts.append(answers)
-    found = {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
-    found["merits"][blind] = 0
+            own = table[np.arange(len(table)), np.minimum(some.truth, class_count - 1)]
+            answers |= {"own": own * (some.truth < class_count), "confidence": table.max(axis=1)}
+            sample.append({"probabilities": table[::step].copy(), "truth": some.truth[::step]})
+        found.append(answers)
+    facts = {"blind": blind} | ({} if held.groups is None else {"groups": held.groups})
+    return joined(found) | facts, joined(sample) if sample else {}
+
+
+def _score(parts: list[_Part], names: Any, **facts: Any) -> Evaluation | RegressionEvaluation:
+    """The settings, and the curve over k, are those of the model that answers the most rows."""
+    parts = sorted((each for each in parts if len(each.blind)), key=lambda each: -len(each.blind))
+    predictor, targets = parts[0].predictor, parts[0].predictor.model.targets
+    largest = min(parts[0].held.largest_k, scores.LARGEST_DEFAULT_K)
+    sizes = np.union1d(np.arange(1, largest + 1), [predictor.model.rule.k])
+    answered = [_answers(each, sizes if each is parts[0] else None) for each in parts]
+    for answers, _ in answered[1:]:
+        answers["merits"] = answers["merits"].repeat(len(sizes), axis=1)
+    found = joined([answers for answers, _ in answered])
+    strata = found["truth"] if predictor.balanced else None
+    facts["curve"] = scores.mean_score(
+        found.pop("merits"), strata=strata, groups=found.get("groups")
+    )
+    order = np.argsort(np.concatenate([each.positions for each in parts]))
+    found = {name: values[order] for name, values in found.items()}
+    blind = found["blind"]
     facts |= {
         "settings": predictor.settings,
-        "truth": held.truth[order],
-        "groups": None if held.groups is None else held.groups[order],
+        "truth": found["truth"],
+        "groups": found.get("groups"),
         "sizes": sizes,
-        "curve": held.mean(found["merits"], balanced=predictor.balanced),
+        "without": {each.without: len(each.blind) for each in parts if each.without},
     }
     if not isinstance(targets, Labels):
         mean = float(targets.values.mean())
         predicted, low, high = (
-            np.where(blind, mean, found[name])[order] for name in ("prediction", "low", "high")
+            np.where(blind, mean, found[name]) for name in ("prediction", "low", "high")
         )
         return RegressionEvaluation(
             predicted=predicted, low=low, high=high, training_mean=mean, **facts
         )
     return Evaluation(
-        predicted=np.where(blind, -1, found["prediction"])[order],
-        shares=np.where(blind, 0, found["vote_share"])[order],
-        confidence=found["confidence"][order],
+        predicted=np.where(blind, -1, found["prediction"]),
+        shares=np.where(blind, 0, found["vote_share"]),
+        confidence=found["confidence"],
         balanced=predictor.balanced,
         labels=names.to_list(),
         training_counts=targets.counts,
         log_loss=float(-np.log(found["own"].clip(_LEAST_PROBABILITY)).mean()),
-        auc=_auc(np.concatenate(ranked), np.concatenate(ranked_truth)),
+        auc=scores.auc(**joined([sample for _, sample in answered])),
         **facts,
-    )
-
-
-def _auc(probabilities: NDArray[np.float64], truth: NDArray[np.int64]) -> float | None:
-    """The chance that a row of a class gets more of its probability than another row does."""
-    areas = []
-    for place, column in enumerate(probabilities.T):
-        inside, outside = column[truth == place], np.sort(column[truth != place])
-        if len(inside) and len(outside):
-            below = sum(np.searchsorted(outside, inside, side).mean() for side in ("left", "right"))
-            areas.append(below / 2 / len(outside))
-    return float(np.mean(areas)) if areas else None
-
-
-def expected(predictor: Predictor) -> Expected:
-    """From the search that tuning made."""
-    held, rule, targets = predictor.held, predictor.model.rule, predictor.model.targets
-    assert held is not None
-    merits = held.merits(rule, [rule.k]) * ~predictor.blind[held.rows, None]
-    if isinstance(targets, Labels):
-        measure = "balanced accuracy" if predictor.balanced else "accuracy"
-        guesses = (held.truth == targets.counts.argmax())[:, None] * 1.0
-    else:
-        measure = "R squared"
-        guesses = 1 - np.square((held.truth - held.truth.mean()) / (held.truth.std() or 1))[:, None]
-    table = np.hstack([merits, guesses, merits - guesses])
-    (score, baseline, gain), (error, _, gain_error) = np.nan_to_num(
-        held.mean(table, balanced=predictor.balanced)
-    ).tolist()
-    baseline = baseline if isinstance(targets, Labels) else 0.0
-    return Expected(
-        measure,
-        score,
-        error,
-        baseline,
-        (gain > _SKILL_MARGIN * gain_error and gain > 0) or score == 1,
     )

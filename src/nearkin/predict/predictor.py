@@ -1,9 +1,9 @@
 """A model of a table's columns, with what it needs to judge and to qualify its answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from nearkin.columns.features import Features
 from nearkin.columns.measures import Cells
 from nearkin.files import Table
-from nearkin.messages import counted, warn
-from nearkin.predict import scores
+from nearkin.messages import counted, hushed, quote, warn
+from nearkin.predict import giveaways, scores
 from nearkin.predict.calibration import Intervals, Probabilities, calibrate
 from nearkin.predict.model import Model, Progress
+from nearkin.predict.rule import places_held
 from nearkin.predict.scaling import Scaling, is_zero
 from nearkin.predict.scores import HeldOut
-from nearkin.predict.select import Settings
+from nearkin.predict.select import Choice, Settings
 from nearkin.predict.targets import Labels
-from nearkin.predict.training import largest_k
+from nearkin.predict.training import Training, largest_k
 from nearkin.predict.vote import Ballots
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
@@ -27,7 +28,8 @@ from nearkin.search.kernels import pool
 Answers = dict[str, NDArray[Any]]
 """An entry for each row under each name. All have `prediction`, `unusual` and `blind`. Classes add
 `vote_share`, `runner_up`, `tied` and perhaps `probabilities`, and quantities `low` and `high`.
-`neighbors` are places among the labelled rows, in the user's order."""
+`neighbors` are numbers among the labelled rows, in the user's order, and `places` says how many of
+the k the winner holds."""
 
 _VOTES = "prediction", "vote_share", "runner_up", "tied"
 _BLOCK_PLACES = 1 << 21
@@ -51,6 +53,45 @@ class Expected(NamedTuple):
         )
 
 
+def gaps(features: Features, cells: Cells, columns: Sequence[int]) -> NDArray[np.bool_]:
+    """For each row and each of some columns, whether it is blank or unlike any training row's."""
+    layout, found = features.layout, np.empty((cells.row_count, len(columns)), bool)
+    for place, column in enumerate(columns):
+        category = column - len(layout.widths)
+        text = category - len(layout.category_counts)
+        if category < 0:
+            found[:, place] = np.isnan(cells.numbers[:, layout.starts[column]])
+        elif text < 0:
+            found[:, place] = cells.codes[:, category] < features.first_codes[category]
+        else:
+            found[:, place] = cells.unknown_text()[:, text] == 1
+    return found
+
+
+@dataclass(eq=False)
+class Fallback:
+    """A model for the rows that lack any of some columns, which does without them all."""
+
+    columns: list[int]
+    share: float  # of the rows to predict, as far as they were known
+    _source: "Predictor | Callable[[], Predictor]"  # fitted when it is first needed
+
+    @property
+    def predictor(self) -> "Predictor":
+        if callable(source := self._source):
+            self._source = source = source()
+        return source
+
+
+class Portion(NamedTuple):
+    """The rows of a table that one model answers."""
+
+    predictor: "Predictor"
+    rows: NDArray[np.int64]
+    cells: Cells
+    without: tuple[str, ...] = ()  # the columns for whose lack they came to it
+
+
 @dataclass(eq=False)
 class Predictor:
     features: Features
@@ -62,9 +103,22 @@ class Predictor:
     tuned: list[str] = field(default_factory=list)
     held: HeldOut | None = None  # the widest held-out search so far
     expected: Expected | None = None
-    # Columns that alone decide the label, and a model without them for rows that lack one.
-    decisive: list[int] = field(default_factory=list)
-    fit_without: Callable[[], "Predictor"] | None = None
+    decisive: list[int] = field(default_factory=list)  # columns that alone decide the label
+    needed: list[int] = field(default_factory=list)  # relied on, and hardly ever blank in training
+    fallbacks: list[Fallback] = field(default_factory=list)  # the first that suits a row answers
+
+    @classmethod
+    def of(cls, features: Features, training: Training, choice: Choice) -> Self:
+        model, tuned, held, folds = choice
+        blind = np.empty(0, bool)
+        predictor = cls(
+            features, model, blind, training.groups, training.copied, folds, tuned, held
+        )
+        predictor.blind = predictor.is_blind(training.cells)
+        predictor.decisive = giveaways.find(training)
+        if tuned:  # from the search that tuning made, before another replaces it
+            predictor.calibration = calibrate(model, held)
+        return predictor
 
     @property
     def labels(self) -> Any:
@@ -104,10 +158,32 @@ class Predictor:
             else largest_k(copies.starts, self.groups, bool(self.copied))
         )
 
-    @cached_property
-    def without_decisive(self) -> "Predictor":
-        assert self.fit_without is not None
-        return self.fit_without()
+    def titles(self, columns: Sequence[int]) -> tuple[str, ...]:
+        return tuple(self.features.all[each].title for each in columns)
+
+    def answerers(self) -> list[tuple["Predictor", float, tuple[str, ...]]]:
+        """Each model that the rows to predict go to, with its share of them and what they lack."""
+        found: list[Any] = [(self, 1 - sum(each.share for each in self.fallbacks), ())]
+        for each in (each for each in self.fallbacks if each.share):
+            for predictor, share, without in each.predictor.answerers():
+                found.append((predictor, each.share * share, self.titles(each.columns) + without))
+        return found
+
+    def divide(self, table: Table) -> list[Portion]:
+        """The rows of a table, among this model and its fallbacks."""
+        cells, rows, others = self.features.read(table), np.arange(len(table)), []
+        for fallback in self.fallbacks:
+            lacks = gaps(self.features, cells, fallback.columns).any(axis=1)
+            if lacks.any():
+                with hushed():
+                    portions = fallback.predictor.divide(table.take(rows[lacks]))
+                titles = self.titles(fallback.columns)
+                for each in portions:
+                    others.append(
+                        each._replace(rows=rows[lacks][each.rows], without=titles + each.without)
+                    )
+                cells, rows = cells.take(~lacks), rows[~lacks]
+        return [Portion(self, rows, cells)] * bool(len(rows) or not others) + others
 
     def hold_out(self, k: int, most_rows: int) -> HeldOut:
         """At least `k` neighbours of the stored rows, or of a sample of at least that many."""
@@ -120,9 +196,8 @@ class Predictor:
 
     @cached_property
     def calibration(self) -> Probabilities | Intervals:
-        k = self.model.rule.k
-        held = self.held if self.tuned else None
-        if held is None and k <= self.largest_k:
+        k, held = self.model.rule.k, None
+        if k <= self.largest_k:
             rows = scores.evenly(self.model.row_count, _CALIBRATED_ROWS)
             held = scores.hold_out(self.model, rows, k, self.groups, bool(self.copied))
         return calibrate(self.model, held)
@@ -155,15 +230,6 @@ class Predictor:
             self.model.transform.apply(cells) if points is None else points
         )
 
-    def lacks_decisive(self, cells: Cells) -> NDArray[np.bool_]:
-        layout, lacks = self.features.layout, np.zeros(cells.row_count, bool)
-        for column in self.decisive:
-            if column < len(layout.widths):
-                lacks |= np.isnan(cells.numbers[:, layout.starts[column]])
-            else:
-                lacks |= cells.codes[:, column - len(layout.widths)] < 0
-        return lacks
-
     def decide(self, ballots: Ballots, *, probabilities: bool = False) -> Answers:
         """All that follows from the ballots alone."""
         model = self.model
@@ -189,6 +255,7 @@ class Predictor:
         *,
         probabilities: bool = False,
         neighbors: bool = False,
+        places: bool = False,
         progress: Progress = None,
     ) -> Answers:
         model = self.model
@@ -206,33 +273,47 @@ class Predictor:
                 answers["probabilities"][answers["blind"]] = model.targets.counts / model.row_count
             is_far = poll.ballots.distances[:, 0] > self.usual_distance
             answers["unusual"] = is_far | model.transform.is_strange(part)
+            if self.needed:
+                answers["unusual"] |= gaps(self.features, part, self.needed).any(axis=1)
+            if places:
+                answers["places"] = places_held(poll.ballots, answers["prediction"])
             if neighbors:
                 answers["neighbors"] = self.ranks[poll.rows]
             parts.append(answers)
-        return (
-            parts[0]
-            if len(parts) == 1
-            else {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
-        )
+        return joined(parts)
 
     def answer(self, table: Table, **options: Any) -> Answers:
         """`options` are those of `answer_cells`."""
-        cells = self.features.read(table)
-        answers = self.answer_cells(cells, **options)
-        if len(rows := np.flatnonzero(self.lacks_decisive(cells))):
-            names = " or ".join(repr(self.features.all[column].title) for column in self.decisive)
-            warn(
-                f"{table.name}: a model without {names} answers the {counted(len(rows), 'row')} "
-                "where it is blank"
-            )
-            others = self.without_decisive.answer(table.take(rows), **options | {"progress": None})
-            if "neighbors" in others:  # the two may have different k; -1 is no neighbour
-                width = max(each["neighbors"].shape[1] for each in (answers, others))
-                for each in answers, others:
-                    spare = width - each["neighbors"].shape[1]
-                    each["neighbors"] = np.pad(
-                        each["neighbors"], ((0, 0), (0, spare)), constant_values=-1
-                    )
-            for name, values in others.items():
-                answers[name][rows] = values
-        return answers
+        portions = self.divide(table)
+        for each in portions:
+            _tell(table, each)
+        parts = [each.predictor.answer_cells(each.cells, **options) for each in portions]
+        if len(parts) == 1:
+            return parts[0]
+        if "neighbors" in parts[0]:  # the models may have different k; -1 is no neighbour
+            width = max(each["neighbors"].shape[1] for each in parts)
+            for part in parts:
+                spare = (0, 0), (0, width - part["neighbors"].shape[1])
+                part["neighbors"] = np.pad(part["neighbors"], spare, constant_values=-1)
+        order = np.argsort(np.concatenate([each.rows for each in portions]))
+        return {name: values[order] for name, values in joined(parts).items()}
+
+
+def joined(parts: list[Answers]) -> Answers:
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+
+
+def _tell(table: Table, portion: Portion) -> None:
+    predictor, rows, cells, without = portion
+    if without:
+        names = " and ".join(map(quote, without))
+        warn(f"{table.name}: a model without {names} answers {counted(len(rows), 'row')} with gaps")
+    lacks = gaps(predictor.features, cells, predictor.needed) & ~cells.is_empty()[:, None]
+    if count := int(lacks.any(axis=1).sum()):
+        title = predictor.titles(predictor.needed)[lacks.sum(axis=0).argmax()]
+        warn(
+            f"{table.name}: the model relies on columns such as {quote(title)}, so "
+            f"{counted(count, 'row')} with no usable value there will be marked unusual"
+        )

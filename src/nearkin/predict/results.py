@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin import display
-from nearkin.messages import counted, option
+from nearkin.messages import counted, option, quote
 from nearkin.predict.scores import Score, mean_score
 from nearkin.predict.select import Settings
 
@@ -43,6 +43,7 @@ class Scores:
     used_for_tuning: bool  # if so, the scores are a little optimistic
     labelled_rows: int  # more than `len(truth)` if a sample was scored
     repeats: int  # rows that are copies of a training row, and that did not count as seen
+    without: dict[tuple[str, ...], int]  # rows scored by a model that lacks these columns
     truth: NDArray[Any]
     predicted: NDArray[Any]
     groups: NDArray[np.int64] | None
@@ -70,6 +71,10 @@ class Scores:
         if self.repeats:
             fate = "left out" if self.method == "test" else "kept from vouching for their originals"
             text += f" Copies of training rows ({counted(self.repeats, 'row')}) were {fate}."
+        for columns, count in self.without.items():
+            whose = "they" if self.method == "test" else "as large a share of the rows to predict"
+            names = " and ".join(map(quote, columns))
+            text += f" A model without {names} scored {count:,}, as {whose} have gaps there."
         if self.used_for_tuning and not self.settings.learn:
             text += (
                 " The same rows were used to choose the settings, so this is a little optimistic."
@@ -89,6 +94,7 @@ class Scores:
             "rows": len(self.truth),
             "labelled_rows": self.labelled_rows,
             "repeats": self.repeats,
+            "without": [{"columns": [*each], "rows": rows} for each, rows in self.without.items()],
             "standard_error": self.standard_error,
             **self.settings._asdict(),
             "used_for_tuning": self.used_for_tuning,

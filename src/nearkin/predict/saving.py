@@ -12,9 +12,9 @@ from nearkin.files.cells import as_text, unnamed
 from nearkin.predict.calibration import Intervals, Probabilities
 from nearkin.predict.checks import require, vector
 from nearkin.predict.copies import Copies
-from nearkin.predict.fitting import METRICS
 from nearkin.predict.model import Model
-from nearkin.predict.predictor import Expected, Predictor
+from nearkin.predict.predictor import Expected, Fallback, Predictor
+from nearkin.predict.recipe import METRICS
 from nearkin.predict.rule import DEFAULT_TEMPERATURE, WEIGHTINGS, Rule, weights_of_classes
 from nearkin.predict.scaling import Scaling
 from nearkin.predict.targets import Labels, Quantities, Targets
@@ -146,7 +146,11 @@ def state(predictor: Predictor) -> dict[str, Any]:
         "calibration": list(predictor.calibration),
         "usual_distance": predictor.usual_distance,
         "decisive": predictor.decisive,
-        "without_decisive": state(predictor.without_decisive) if predictor.decisive else None,
+        "needed": predictor.needed,
+        "fallbacks": [
+            {"columns": each.columns, "share": each.share, "predictor": state(each.predictor)}
+            for each in predictor.fallbacks
+        ],
     }
 
 
@@ -163,7 +167,6 @@ def from_version_1(old: Any) -> dict[str, Any]:
         "copied": 0,
         "tuned": [],
         "decisive": [],
-        "without_decisive": None,
     }
 
 
@@ -179,19 +182,18 @@ def from_state(saved: Any) -> Predictor:
     require((folds is None) == (saved["learned"] is None), "folds")
     if folds is not None:
         vector(folds + np.int8(1), np.int8, count, "folds", below=model.transform.map_count + 1)
-    tuned, decisive = saved["tuned"], saved["decisive"]
+    tuned, copied = saved["tuned"], saved["copied"]
     require(
-        type(saved["copied"]) is int and type(tuned) is list and set(map(type, tuned)) <= {str},
-        "settings",
+        type(copied) is int and type(tuned) is list and set(map(type, tuned)) <= {str}, "settings"
     )
-    require(
-        type(decisive) is list
-        and all(features.all[each].vocabulary is None and each >= 0 for each in decisive),
-        "columns",
-    )
-    predictor = Predictor(
-        features, model, blind, groups, saved["copied"], folds, tuned, decisive=decisive
-    )
+    predictor = Predictor(features, model, blind, groups, copied, folds, tuned)
+    predictor.decisive = _columns(saved["decisive"], features)
+    predictor.needed = _columns(saved.get("needed", []), features)
+    fallbacks = saved.get("fallbacks", [])
+    if (other := saved.get("without_decisive")) is not None:
+        fallbacks = [{"columns": predictor.decisive, "share": 0.0, "predictor": other}]
+    predictor.fallbacks = [_fallback(each, predictor) for each in fallbacks]
+    require(sum(each.share for each in predictor.fallbacks) < 1.001, "fallbacks")
 
     if saved["expected"] is not None:
         require(list(map(type, saved["expected"])) == [str, float, float, float, bool], "scores")
@@ -207,14 +209,24 @@ def from_state(saved: Any) -> Predictor:
     if saved["usual_distance"] is not None:
         require(type(saved["usual_distance"]) is float, "calibrations")
         predictor.usual_distance = saved["usual_distance"]
-    require(bool(decisive) == (saved["without_decisive"] is not None), "two models")
-    if decisive:
-        predictor.without_decisive = other = from_state(saved["without_decisive"])
-        require(
-            other.model.row_count == count and np.shape(other.labels) == np.shape(predictor.labels),
-            "two models",
-        )
     return predictor
+
+
+def _columns(saved: Any, features: Features) -> list[int]:
+    known = range(len(features.all))
+    require(
+        type(saved) is list and all(type(each) is int and each in known for each in saved),
+        "columns",
+    )
+    return saved
+
+
+def _fallback(saved: Any, main: Predictor) -> Fallback:
+    other, share = from_state(saved["predictor"]), saved["share"]
+    is_alike = other.model.row_count == main.model.row_count
+    require(is_alike and np.shape(other.labels) == np.shape(main.labels), "fallbacks")
+    require(type(share) is float and share >= 0, "fallbacks")
+    return Fallback(_columns(saved["columns"], main.features), share, other)
 
 
 def _model(saved: Any, features: Features) -> Model:

@@ -185,3 +185,14 @@ def mean_score(
 
 def _sum_by(codes: NDArray[np.integer], values: NDArray[Any]) -> NDArray[np.float64]:
     return np.column_stack([np.bincount(codes, column) for column in values.T])
+
+
+def auc(probabilities: NDArray[np.float64], truth: NDArray[np.int64]) -> float | None:
+    """The chance that a row of a class gets more of its probability than another row does."""
+    areas = []
+    for place, column in enumerate(probabilities.T):
+        inside, outside = column[truth == place], np.sort(column[truth != place])
+        if len(inside) and len(outside):
+            below = sum(np.searchsorted(outside, inside, side).mean() for side in ("left", "right"))
+            areas.append(below / 2 / len(outside))
+    return float(np.mean(areas)) if areas else None

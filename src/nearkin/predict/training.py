@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.columns.features import Features
 from nearkin.columns.measures import Cells, Layout
 from nearkin.predict import order
 from nearkin.predict.copies import Copies
@@ -76,12 +77,13 @@ class Training:
     ranks: NDArray[np.int64]  # each row's place in the user's order
     class_weights: NDArray[np.float64] | None
     n_jobs: int | None
+    dates: list[int]  # columns
 
     @classmethod
     def arrange(
         cls,
         cells: Cells,
-        layout: Layout,
+        features: Features,
         targets: Targets,
         groups: NDArray[np.int64] | None = None,
         n_jobs: int | None = None,
@@ -89,16 +91,9 @@ class Training:
         """It takes over `cells`, whose numbers it may reorder in place."""
         ranks, starts = order.arrange(cells.blocks, targets.values, groups)
         groups = None if groups is None else groups[ranks]
-        return cls(
-            _reordered(cells, ranks),
-            layout,
-            targets.take(ranks),
-            groups,
-            starts,
-            ranks,
-            None,
-            n_jobs,
-        )
+        cells, targets = _reordered(cells, ranks), targets.take(ranks)
+        dates = [place for place, each in enumerate(features.all) if each.role == "date"]
+        return cls(cells, features.layout, targets, groups, starts, ranks, None, n_jobs, dates)
 
     @property
     def row_count(self) -> int:

@@ -44,7 +44,7 @@ def write_report(
         "settings": model.settings_,
         "row_count": model.row_count_,
         "importance": list(model.importance_.items()),
-        "decisive": [predictor.features.all[each].title for each in predictor.decisive],
+        "decisive": predictor.titles(predictor.decisive),
         "map": projection.row_map(predictor),
         "description": re.sub(r",\n +", ", ", model.describe()),  # the page breaks its own lines
         "doubts": suspects.doubts(fitted),

@@ -13,8 +13,9 @@ from nearkin.columns import quantities
 from nearkin.files import Table
 from nearkin.files.frames import as_pandas
 from nearkin.predict import evaluation, fitting
-from nearkin.predict.fitting import Learning, Recipe
+from nearkin.predict.fitting import Learning
 from nearkin.predict.model import Progress
+from nearkin.predict.recipe import Recipe
 from nearkin.predict.select import Settings
 from nearkin.progress import bar
 from nearkin.search.inputs import check_count

@@ -14,7 +14,7 @@ _HEADINGS = {
     "boolean": "booleans",
     "text": "texts",
 }
-_LISTED, _LINE_WIDTH, _MARGIN = 40, 100, 14
+_LISTED, _LINE_WIDTH, _MARGIN = 10, 100, 14
 
 
 def describe(fitted: Fitted) -> str:
@@ -50,6 +50,9 @@ def describe(fitted: Fitted) -> str:
             ],
         )
     lines += _settings(predictor)
+    for _, share, without in predictor.answerers()[1:]:
+        text = f"{share:.0%} of the rows to predict get a model without {' and '.join(without)}"
+        lines += _listing("gaps", [text] * (share > 0))
     if predictor.expected:
         lines += _listing("expected", [str(predictor.expected)])
     return "\n".join(map(printable, lines))
@@ -75,10 +78,8 @@ def _settings(predictor: Predictor) -> list[str]:
         "fixed", [text for name, text in settings.items() if name not in predictor.tuned]
     )
     if learn or "k" in predictor.tuned:
-        ranked = importance(predictor).items()
-        lines += _listing(
-            "importance", [f"{name} {share:.0%}" for name, share in ranked if share >= 0.005]
-        )
+        ranked = [each for each in importance(predictor).items() if each[1] >= 0.005]
+        lines += _listing("importance", [f"{name} {share:.0%}" for name, share in ranked], most=15)
     if relevance:
         factors = sorted(
             zip(-predictor.model.transform.relevance, predictor.features.names, strict=True)
@@ -104,10 +105,10 @@ def _entry(feature: Feature, missing: int) -> str:
     return f"{name} ({', '.join(facts)})" if facts else name
 
 
-def _listing(heading: str, entries: list[str]) -> list[str]:
+def _listing(heading: str, entries: list[str], most: int = 40) -> list[str]:
     """Lines that break only between entries."""
-    if len(entries) > _LISTED:
-        entries = [*entries[: _LISTED // 4], f"and {len(entries) - _LISTED // 4:,} more"]
+    if len(entries) > most:
+        entries = [*entries[:_LISTED], f"and {len(entries) - _LISTED:,} more"]
     lines: list[str] = []
     for entry in entries:
         if not lines:

@@ -114,9 +114,9 @@ def explain(fitted: Fitted, row: Table | int, k: int | None) -> Explanation:
         raise ValueError(
             "a saved model does not keep this row's every cell: pass the row itself, as a dict"
         )
-    cells = predictor.features.read(row)
-    if predictor.lacks_decisive(cells)[0]:
-        predictor = predictor.without_decisive
+    if own is None:
+        ((predictor, _, cells, _),) = predictor.divide(row)
+    else:
         cells = predictor.features.read(row)
     if predictor.is_blind(cells)[0]:
         raise ValueError(f"{row.where(0)} {predictor.blindness}: explain another row")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nearkin.messages import warn
-from nearkin.predict.predictor import Predictor
+from nearkin.predict.predictor import Predictor, gaps
 from nearkin.tables.fitted import Fitted
 from nearkin.tables.records import Prediction, RecordReader, checked_record
 
@@ -32,8 +32,12 @@ class Server:
     def answer(self, row: Any) -> Prediction:
         record, predictor = checked_record(row), self._predictor
         cells = self._cells(predictor, record)
-        if predictor.decisive and predictor.lacks_decisive(cells)[0]:
-            predictor = predictor.without_decisive
+        while suited := [
+            each
+            for each in predictor.fallbacks
+            if gaps(predictor.features, cells, each.columns).any()
+        ]:
+            predictor = suited[0].predictor
             cells = self._cells(predictor, record)
         answers = predictor.answer_cells(cells, probabilities=bool(self.labels), neighbors=True)
         if answers["blind"][0]:

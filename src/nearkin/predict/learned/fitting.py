@@ -62,10 +62,11 @@ def learn(
     weights.bias[:] -= centre @ weights.first
 
     typical = cells.take(np.random.default_rng(0).permutation(count)[:_TYPICAL_ROWS])
-    learned = Learned(
-        encoding, weights, usual.measure(encoding, cells), typical, np.empty(0), training.n_jobs
-    )
-    return replace(learned, importance=_importance(learned)), folds
+    unknown: Any = None  # until the maps have shown which columns matter
+    learned = Learned(encoding, weights, unknown, typical, unknown, training.n_jobs)
+    importance = _importance(learned)
+    limits = usual.measure(encoding, training, importance)
+    return replace(learned, usual=limits, importance=importance), folds
 
 
 def units_of(training: Training) -> NDArray[np.int64]:
