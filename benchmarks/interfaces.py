@@ -134,6 +134,7 @@ INSIDE = {
     "search.index.Index": ("_keep", "search", "search_self"),
     "files.reading": ("_tables",),
     "columns.kinds": ("type_columns", "type_column"),
+    "files": ("write",),
     "storage.container": ("read", "write"),
 }
 

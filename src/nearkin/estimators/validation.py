@@ -61,13 +61,12 @@ def as_targets(estimator: Any, y: Any) -> NDArray[Any]:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None"
         )
-    if np.ma.is_masked(y):
-        raise ValueError("y has masked cells: fill them in or drop their rows")
-    is_text = (type(y) is list and y and set(map(type, y)) == {str}) or str(
-        getattr(y, "dtype", "")
-    ) == "String"
-    if is_text:
-        return as_labels(y, "y")
+    if type(y) is not np.ndarray:
+        if np.ma.is_masked(y):
+            raise ValueError("y has masked cells: fill them in or drop their rows")
+        is_polars_text = str(getattr(y, "dtype", "")) == "String"
+        if is_polars_text or (type(y) is list and set(map(type, y)) == {str}):
+            return as_labels(y, "y")
     values = np.asarray(y) if type(y) is list or hasattr(y, "__array__") else np.empty(())
     kind = values.dtype.kind
     if values.ndim == 1 and kind in "OT":

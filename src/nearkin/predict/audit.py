@@ -11,7 +11,6 @@ from nearkin.predict.model import Model
 from nearkin.predict.predictor import Predictor
 from nearkin.predict.scores import HeldOut
 from nearkin.predict.targets import Labels
-from nearkin.search.kernels import pool
 
 # A few wrong neighbours must not condemn a row, so an audit looks wider than a prediction needs.
 # The constants were set by flipping 5% of the labels of optdigits and pendigits.
@@ -21,7 +20,7 @@ _NEXT_TO_NOTHING = 0.02  # of a vote
 # Where classes overlap, many right labels lose their vote. Those in doubt lose by these odds.
 _ODDS, _MOSTLY = 8, 0.8
 _INTERVALS_AWAY = 2  # a quantity in doubt lies this many widths outside its interval
-_BLOCK_VALUES = 1 << 22
+_BLOCK_VALUES = 1 << 19
 
 
 class Suspects(NamedTuple):
@@ -78,12 +77,14 @@ def _votes(model: Model, held: HeldOut) -> tuple[NDArray[Any], ...]:
     """Each row's winner, the winner's share of the vote, and that of the row's own class."""
     assert isinstance(model.targets, Labels)
     count = len(model.targets.counts)
-    winners, (best, own) = np.empty(len(held.rows), np.int64), np.empty((2, len(held.rows)))
-    for block in pool.slices(len(held.rows), _BLOCK_VALUES // count + 1):
-        shares = model.rule.shares(held.take(block, held.largest_k).ballots, count)
-        winners[block], best[block] = shares.argmax(axis=1), shares.max(axis=1)
-        own[block] = shares[np.arange(len(shares)), held.truth[block]]
-    return np.where(own == best, held.truth, winners), best, own
+
+    def vote(some: HeldOut, _: slice) -> tuple[NDArray[Any], ...]:
+        shares = model.rule.shares(some.ballots, count)
+        best, own = shares.max(axis=1), shares[np.arange(len(shares)), some.truth]
+        return np.where(own == best, some.truth, shares.argmax(axis=1)), best, own
+
+    parts = held.by_blocks(vote, _BLOCK_VALUES // (count + held.largest_k) + 1, model.threads)
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _suspicion(best: NDArray[np.float64], own: NDArray[np.float64]) -> NDArray[np.float64]:

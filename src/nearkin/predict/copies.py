@@ -34,6 +34,16 @@ class Reach(NamedTuple):
     points: Numbers
     rows: Numbers  # at each point, less any that are left out
 
+    def take(self, which: Any) -> "Reach":
+        return Reach._make(each[which] for each in self)
+
+    def others(self) -> Neighbors | None:
+        """The points, if none is left out but perhaps every query's first."""
+        first = int(not self.rows[:, 0].any())
+        if not self.rows[:, first:].all():
+            return None
+        return Neighbors(self.distances[:, first:], self.points[:, first:])
+
 
 class _Tallies(NamedTuple):
     """The rows of each point by class. All quantities are of class 0."""
@@ -154,57 +164,40 @@ class Copies:
 
         A query leaves out its `own` row, and if it is to be `unseen` every row at distance 0.
         """
-        pending = np.arange(len(available))
-        width = k + SPARE_POINTS + (own is not None)
-        is_pilot = len(pending) > FEW_QUERIES
-        while len(pending):
-            step = len(pending) // _PILOT_QUERIES if is_pilot else 0
-            asked, wide = (
-                (pending[::step], 2 * width + _PILOT_SPARE) if is_pilot else (pending, width)
-            )
-            unsettled = [np.delete(pending, np.s_[::step])] if is_pilot else []
-            needed = [[width]]
-            for queries, points in _blocks(asked, np.minimum(available[asked], wide)):
-                distances, found = search(queries, points)
-                reach = Reach(
-                    queries,
-                    distances,
-                    found,
-                    self._rows_at(distances, found, None if own is None else own[queries], unseen),
+
+        def ask(queries: Numbers, width: int) -> Iterator[tuple[Reach, list[Reach]]]:
+            """What each search found, and the part of that, if any, which was enough."""
+            for block, points in _blocks(queries, np.minimum(available[queries], width)):
+                distances, found = search(block, points)
+                rows = self._rows_at(distances, found, None if own is None else own[block], unseen)
+                reach = Reach(block, distances, found, rows)
+                settled = _is_settled(reach, k, available[block] == points)
+                is_pending[block[settled]] = False
+                yield (
+                    reach,
+                    [reach] if settled.all() else [reach.take(settled)] * bool(settled.any()),
                 )
-                settled = _is_settled(reach, k, available[queries] == points)
-                if is_pilot:
-                    needed.append(
-                        np.count_nonzero(distances <= _last_distances(reach, k)[:, None], axis=1)
-                        + 1
-                    )
-                unsettled.append(queries[~settled])
-                if settled.any():
-                    yield (
-                        reach
-                        if settled.all()
-                        else Reach(
-                            queries[settled],
-                            distances[settled],
-                            found[settled],
-                            reach.rows[settled],
-                        )
-                    )
-            width = (
-                int(np.quantile(np.concatenate(needed), _SETTLED_AT_ONCE))
-                if is_pilot
-                else _GROWTH * width
-            )
-            pending, is_pilot = np.concatenate(unsettled), False
+
+        is_pending = np.ones(len(available), bool)
+        width = k + SPARE_POINTS + (own is not None)
+        if len(available) > FEW_QUERIES:
+            pilots = np.arange(0, len(available), len(available) // _PILOT_QUERIES)
+            needed = []
+            for reach, settled in ask(pilots, 2 * width + _PILOT_SPARE):
+                is_near = reach.distances <= _last_distances(reach, k)[:, None]
+                needed.append(np.count_nonzero(is_near, axis=1) + 1)
+                yield from settled
+            width = int(np.quantile(np.concatenate([[width], *needed]), _SETTLED_AT_ONCE))
+        while is_pending.any():
+            for _, settled in ask(np.flatnonzero(is_pending), width):
+                yield from settled
+            width *= _GROWTH
 
     def _rows_at(
         self, distances: NDArray[np.float64], points: Numbers, own: Numbers | None, unseen: bool
     ) -> Numbers:
-        rows = (
-            self.sizes[points]
-            if len(self.sizes) < len(self.ranks)
-            else np.ones(points.shape, np.int64)
-        )
+        has_copies = len(self.sizes) < len(self.ranks)
+        rows = self.sizes[points] if has_copies else np.ones(points.shape, np.int64)
         if unseen:
             rows[distances == 0] = 0
         elif own is not None:
@@ -239,19 +232,32 @@ class Copies:
             amounts.append(ties.amounts[:count].copy())
         return [classes[:count].copy(), ties.places[:count], ties.rows[:count], *amounts]
 
-    def ballots(self, distances: NDArray[np.float64], parts: list[list[NDArray[Any]]]) -> Ballots:
-        """From what `seat` gave for all the queries."""
-        nothing = [np.empty(0, np.int64)] * 3 + [np.empty(0)] * len(self._measures)
-        classes, places, rows, *amounts = (
-            parts[0] if len(parts) == 1 else map(np.concatenate, zip(nothing, *parts, strict=True))
+    def ballots(
+        self,
+        distances: NDArray[np.float64],
+        seated: list[list[Any]],
+        rows: Numbers,
+        untied: Numbers,
+    ) -> Ballots:
+        """From what `seat` gave for some queries, and the `rows` of the `untied` others."""
+        if not seated:
+            return Ballots(distances, self.values[rows])
+        if len(untied):
+            k, own = distances.shape[1], rows[untied].ravel()
+            places = (untied[:, None] * k + np.arange(k)).ravel()
+            classes = self.values[own] if self.values.ndim == 1 else 0 * own
+            amounts = (values[own] for values, _ in self._measures)
+            seated = [*seated, [classes, places, np.ones_like(own), *amounts]]
+        classes, places, rows, *sums = (
+            seated[0] if len(seated) == 1 else map(np.concatenate, zip(*seated, strict=True))
         )
         if isinstance(self._targets, Labels):
-            return Ballots(distances, classes, Ties(places, rows, *amounts))
+            return Ballots(distances, classes, Ties(places, rows, *sums))
         # Each place that tied rows hold gets their mean `values`.
         entries = np.full(distances.size, -1)
         entries[places] = np.arange(len(places))
         entries = np.maximum.accumulate(entries.reshape(distances.shape), axis=1)
-        return Ballots(distances, (np.column_stack(amounts) / rows[:, None])[entries])
+        return Ballots(distances, (np.column_stack(sums) / rows[:, None])[entries])
 
     @cached_property
     def _by_rank(self) -> Numbers:
@@ -261,11 +267,6 @@ class Copies:
 
     def listed(self, reach: Reach, k: int, own: Numbers | None) -> Numbers:
         """The `k` nearest rows of each query, with tied ones in the user's order."""
-        if (
-            own is None
-            and (plain := self.untied(Neighbors(reach.distances, reach.points), k)) is not None
-        ):
-            return plain
         is_near = (reach.rows > 0) & (reach.distances <= _last_distances(reach, k)[:, None])
         owners, columns = np.nonzero(is_near)
         points = reach.points[owners, columns]

@@ -14,12 +14,12 @@ from nearkin.messages import counted, quote, warn
 from nearkin.predict import scores, training
 from nearkin.predict.predictor import Answers, Portion, Predictor, joined
 from nearkin.predict.results import Evaluation, RegressionEvaluation
+from nearkin.predict.rule import first
 from nearkin.predict.scores import HeldOut
 from nearkin.predict.targets import Labels
-from nearkin.search.kernels import pool
 
 SCORED_ROWS = 100_000  # above this, a sample is scored against all the rows
-_BLOCK_VALUES = 1 << 21  # votes or probabilities that are held at once
+_BLOCK_VALUES, _RANKED_VALUES = 1 << 18, 1 << 23  # votes or probabilities held at once
 _LEAST_PROBABILITY = 1e-15
 _GOLDEN = 0.6180339887498949  # the fractions of its multiples spread evenly
 
@@ -98,9 +98,9 @@ def on_table(
     table = table.take(rows)
     truth = quantities.read(table, label) if known is None else places[rows]
     if known is not None and (unknown := truth >= len(known)).any():
-        first = int(unknown.argmax())
+        row = int(unknown.argmax())
         warn(
-            f"{table.where(first, label)}: no training row is {quote(names[int(truth[first])])}, "
+            f"{table.where(row, label)}: no training row is {quote(names[int(truth[row])])}, "
             f"so it cannot be predicted ({unknown.sum():,} such rows count as wrong)"
         )
     parts = [_new_rows(each, truth) for each in predictor.divide(table)]
@@ -146,22 +146,24 @@ def _answers(part: _Part, sizes: NDArray[np.int64] | None) -> tuple[Answers, Ans
     rule, targets = predictor.model.rule, predictor.model.targets
     sizes = np.array([rule.k]) if sizes is None else sizes
     class_count = len(targets.counts) if isinstance(targets, Labels) else 0
-    blocks = pool.slices(len(held.rows), _BLOCK_VALUES // (len(sizes) + class_count) + 1)
-    step, found, sample = len(blocks) // 8 + 1, [], []
-    for block in blocks:
-        some = held.take(block, held.largest_k)
-        answers = predictor.decide(some.take(slice(None), rule.k).ballots, probabilities=True)
+    step = len(held.rows) * class_count // _RANKED_VALUES + 1
+
+    def answer(some: HeldOut, block: slice) -> tuple[Answers, Answers]:
+        answers = predictor.decide(first(some.ballots, rule.k), probabilities=True)
         answers |= {"merits": some.merits(rule, sizes), "truth": some.truth}
         answers["merits"][blind[block]] = 0
-        if class_count:
-            table = answers.pop("probabilities")
-            table[blind[block]] = 1 / class_count
-            own = table[np.arange(len(table)), np.minimum(some.truth, class_count - 1)]
-            answers |= {"own": own * (some.truth < class_count), "confidence": table.max(axis=1)}
-            sample.append({"probabilities": table[::step].copy(), "truth": some.truth[::step]})
-        found.append(answers)
+        if not class_count:
+            return answers, {}
+        table = answers.pop("probabilities")
+        table[blind[block]] = 1 / class_count
+        own = table[np.arange(len(table)), np.minimum(some.truth, class_count - 1)]
+        answers |= {"own": own * (some.truth < class_count), "confidence": table.max(axis=1)}
+        return answers, {"probabilities": table[::step].copy(), "truth": some.truth[::step]}
+
+    height = _BLOCK_VALUES // (len(sizes) + class_count) + 1
+    found, sample = zip(*held.by_blocks(answer, height, predictor.model.threads), strict=True)
     facts = {"blind": blind} | ({} if held.groups is None else {"groups": held.groups})
-    return joined(found) | facts, joined(sample) if sample else {}
+    return joined(found) | facts, joined(sample)
 
 
 def _score(parts: list[_Part], names: Any, **facts: Any) -> Evaluation | RegressionEvaluation:

@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.predict.copies import FEW_QUERIES, SPARE_POINTS, Copies
+from nearkin.predict.copies import FEW_QUERIES, SPARE_POINTS, Copies, Reach
 from nearkin.predict.rule import Rule
 from nearkin.predict.targets import Targets
 from nearkin.predict.vote import Ballots
 from nearkin.search.inputs import Rows
-from nearkin.search.results import Neighbors
+from nearkin.search.kernels import pool
+from nearkin.search.results import Neighbors, without_self
 
 Progress = Callable[[int], object] | None
+
+_CACHED_PLACES = 1 << 16
 
 
 class Poll(NamedTuple):
@@ -40,6 +43,10 @@ class Model(NamedTuple):
     @property
     def row_count(self) -> int:
         return len(self.targets.values)
+
+    @property
+    def threads(self) -> int:
+        return pool.thread_count(self.index.n_jobs)
 
     def ballots(self, found: Neighbors) -> Ballots:
         """Of exactly the rows that were found."""
@@ -86,7 +93,10 @@ class Model(NamedTuple):
         """
         k = k or self.rule.k
         if self.copies is None:
-            found = self.index.search_self(k, rows=rows, groups=groups)
+            if len(rows) == 1 and groups is None:  # `search` has a shortcut for one point
+                found = without_self(self.index.search(self.index.take(rows), k + 1), rows)
+            else:
+                found = self.index.search_self(k, rows=rows, groups=groups)
             return Poll(self.ballots(found), found.rows)
         points = self.copies.point_of[rows]
         available = np.full(len(rows), self.index.shape[0])
@@ -111,16 +121,29 @@ class Model(NamedTuple):
         unseen: bool = False,
         progress: Progress = None,
     ) -> Poll:
-        assert self.copies is not None
-        distances, parts = np.empty((len(available), k)), []
-        rows = np.empty((len(available), k * listed), np.int64)
-        last_tied = np.empty(len(available), np.int64)
-        for reach in self.copies.reach(search, available, k, own=own, unseen=unseen):
-            parts.append(self.copies.seat(reach, distances, own))
+        copies, count = self.copies, len(available)
+        assert copies is not None
+        distances, last_tied = np.empty((count, k)), np.ones(count, np.int64)
+        rows, is_untied = np.empty((count, k), np.int64), np.zeros(count, bool)
+        seated: dict[int, Any] = {}
+
+        def settle(reach: Reach) -> None:
+            queries, others = reach.queries, reach.others()
+            if others and (untied := copies.untied(others, k)) is not None:
+                distances[queries], rows[queries] = others.distances[:, :k], untied
+                is_untied[queries] = True
+                return
+            seated[queries[0]] = copies.seat(reach, distances, own)
+            if listed:
+                is_last = reach.distances == distances[queries, -1:]
+                last_tied[queries] = reach.rows.sum(axis=1, where=is_last)
+                rows[queries] = copies.listed(reach, k, own)
+
+        for reach in copies.reach(search, available, k, own=own, unseen=unseen):
+            blocks = pool.slices(len(reach.queries), _CACHED_PLACES // reach.points.shape[1] + 1)
+            pool.run(settle, map(reach.take, blocks), self.threads)
             if progress:
                 progress(len(reach.queries))
-            if listed:
-                is_last = reach.distances == distances[reach.queries, -1:]
-                last_tied[reach.queries] = reach.rows.sum(axis=1, where=is_last)
-                rows[reach.queries] = self.copies.listed(reach, k, own)
-        return Poll(self.copies.ballots(distances, parts), rows, last_tied if listed else None)
+        parts = [seated[first] for first in sorted(seated)]
+        ballots = copies.ballots(distances, parts, rows, np.flatnonzero(is_untied))
+        return Poll(ballots, rows, last_tied) if listed else Poll(ballots, None)

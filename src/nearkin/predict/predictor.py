@@ -299,7 +299,7 @@ class Predictor:
         return {name: values[order] for name, values in joined(parts).items()}
 
 
-def joined(parts: list[Answers]) -> Answers:
+def joined(parts: Sequence[Answers]) -> Answers:
     if len(parts) == 1:
         return parts[0]
     return {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}

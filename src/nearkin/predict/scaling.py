@@ -15,12 +15,13 @@ from nearkin.columns.measures import Cells, Layout
 from nearkin.predict.checks import require, vector
 from nearkin.search import inputs
 from nearkin.search.inputs import Rows
+from nearkin.search.kernels import pool
 
 # Past this many categories, and more than there are numbers, points are sparse: a row then costs
 # the same however many categories its columns have.
 _DENSE_CATEGORIES = 256
 _FLOAT64_WIDTH = 64  # wider standardised rows are float32, as wide data usually is
-_MEDIAN_VALUES, _COMPARED_VALUES = 1 << 19, 1 << 18
+_MEDIAN_VALUES, _COMPARED_VALUES, _CACHED_VALUES = 1 << 19, 1 << 18, 1 << 16
 
 
 def is_sparse(layout: Layout) -> bool:
@@ -188,6 +189,11 @@ def _medians(numbers: NDArray[Any]) -> NDArray[np.float64]:
     return medians
 
 
+def _columns(numbers: NDArray[Any], medians: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Less their medians. NumPy sums a few long rows far faster than it sums as many columns."""
+    return np.subtract(numbers.T, medians[:, None], order="C" if len(medians) < 64 else "K")
+
+
 def _deviations(
     numbers: NDArray[Any], medians: NDArray[np.float64], *, absolute: bool
 ) -> NDArray[np.float64]:
@@ -198,16 +204,18 @@ def _deviations(
     if not numbers.size:
         return np.ones(len(medians))
     # Measuring in units of the range keeps the squares from overflowing or vanishing.
-    unit = np.fmax.reduce(numbers, axis=0).astype(np.float64) - np.fmin.reduce(numbers, axis=0)
+    count, total, squares, unit = np.zeros((4, len(medians)))
+    blocks = pool.slices(len(numbers), max(_CACHED_VALUES // len(medians), 256))
+    for block in blocks:
+        unit = np.fmax(unit, np.fmax.reduce(np.abs(_columns(numbers[block], medians)), axis=1))
     unit = np.where(unit > 0, unit, 1)
-    count, total, squares = np.zeros((3, len(medians)))
-    for chunk in inputs.chunks(numbers):
-        values = (numbers[chunk] - medians) / unit
+    for block in blocks:
+        values = _columns(numbers[block], medians) / unit[:, None]
         missing = np.isnan(values)
         values[missing] = 0
-        count += len(values) - missing.sum(axis=0)
-        total += (np.abs(values) if absolute else values).sum(axis=0)
-        squares += np.einsum("ij,ij->j", values, values)
+        count += values.shape[1] - np.count_nonzero(missing, axis=1)
+        total += (np.abs(values) if absolute else values).sum(axis=1)
+        squares += np.einsum("ij,ij->i", values, values)
     count = np.maximum(count, 1)
     mean = total / count
     variances = np.pi / 2 * mean**2 if absolute else np.maximum(squares / count - mean**2, 0)

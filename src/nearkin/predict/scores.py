@@ -4,8 +4,8 @@ A row's j nearest neighbours are the first j of its k nearest, so one search for
 the answer that refitting without the row (or without its group) would give for every smaller one.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +19,7 @@ from nearkin.search.kernels import pool
 
 LARGEST_DEFAULT_K = 50
 UNSEEN = -1  # the fold of a row that no learned map saw
+_Result = TypeVar("_Result")
 
 
 class Score(NamedTuple):
@@ -60,6 +61,32 @@ class HeldOut(NamedTuple):
             first(Ballots(distances, values, ties), k),
             groups,
         )
+
+    def by_blocks(
+        self, work: Callable[["HeldOut", slice], _Result], height: int, threads: int
+    ) -> list[_Result]:
+        """What `work` makes of each block of so many rows."""
+        distances, values, ties = self.ballots
+        blocks, k = pool.slices(len(self.rows), height), self.largest_k
+        if len(blocks) == 1:
+            return [work(self, blocks[0])]
+        order: Any = None if ties is None else np.argsort(ties.places, kind="stable")
+        results = {}
+
+        def run(block: slice) -> None:
+            if ties is None:
+                ballots = Ballots(distances[block], values[block])
+            else:
+                ends = np.searchsorted(ties.places, [block.start * k, block.stop * k], sorter=order)
+                own = order[slice(*ends)]
+                part = Ties(ties.places[own] - block.start * k, ties.rows[own], ties.amounts[own])
+                ballots = Ballots(distances[block], values[own], part)
+            groups = None if self.groups is None else self.groups[block]
+            part_held = HeldOut(self.rows[block], self.truth[block], ballots, groups)
+            results[block.start] = work(part_held, block)
+
+        pool.run(run, blocks, threads)
+        return [results[block.start] for block in blocks]
 
     def merits(self, rule: Rule, sizes: Sizes) -> NDArray[Any]:
         """For each row and k, whether its class is right, or its part of R squared."""

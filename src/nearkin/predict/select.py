@@ -18,6 +18,7 @@ from nearkin.predict.rule import Rule
 from nearkin.predict.scaling import Scaling
 from nearkin.predict.scores import HeldOut
 from nearkin.predict.training import Training, kinds_of
+from nearkin.search.kernels import pool
 
 _COMPARED_VALUES = 1 << 22  # rows x coordinates on which scalings and metrics are compared
 _SCORED_VALUES = 1 << 20  # scored rows x coordinates in one search
@@ -178,18 +179,20 @@ def _try(training: Training, given: Settings) -> _Trial:
     # One k can score well by luck, which the values of k around it do not share.
     nearby = np.exp(-0.5 * (np.log(sizes[:, None] / sizes) / _NEARBY_K) ** 2)
     nearby /= nearby.sum(axis=0)
-    trials = []
-    for weights in _weightings(given):
+    trials = {}
+
+    def score(weights: str) -> None:
         rule = model.rule._replace(weights=weights)
         merits = held.merits(rule, sizes)
         means = held.mean(merits, balanced=rule.class_weights is not None).mean
         smoothed = (means @ nearby).round(12)
         place = int(smoothed.argmax())
         rule = (rule if sizes[place] > 1 else model.rule)._replace(k=int(sizes[place]))
-        trials.append(
-            (smoothed[place], _Trial(model._replace(rule=rule), held, merits @ nearby[:, place]))
-        )
-    return max(trials, key=lambda pair: pair[0])[1]
+        trial = _Trial(model._replace(rule=rule), held, merits @ nearby[:, place])
+        trials[weights] = smoothed[place], trial
+
+    pool.run(score, _weightings(given), model.threads)
+    return max(map(trials.__getitem__, _weightings(given)), key=lambda pair: pair[0])[1]
 
 
 def _beats(challenger: _Trial, holder: _Trial, margin: float) -> bool:

@@ -99,7 +99,9 @@ def encode(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
     if labels.dtype.kind in "biu" and labels.size and labels.min() >= 0 and labels.max() < 1 << 16:
         small = labels.astype(np.intp, copy=False)
         used = np.bincount(small.ravel()) > 0
-        return np.flatnonzero(used).astype(labels.dtype), (np.cumsum(used) - 1)[small]
+        (names,) = used.nonzero()
+        is_dense = len(names) == len(used)
+        return names.astype(labels.dtype), small.copy() if is_dense else (used.cumsum() - 1)[small]
     if labels.dtype.kind in "US":  # looking labels up among a few beats sorting them all
         ordered = np.unique(labels)
         return ordered, np.searchsorted(ordered, labels)

@@ -33,12 +33,12 @@ def kinds_of(targets: Targets) -> NDArray[np.int64]:
 def shuffled_columns(cells: Cells, layout: Layout) -> Cells:
     """Rows with no relation between their columns, which repeat only by chance."""
     random, count = np.random.default_rng(0), cells.row_count
-    numbers = cells.numbers.copy()
-    for start, width in zip(layout.starts, layout.widths, strict=True):
-        numbers[:, start : start + width] = numbers[
-            random.permutation(count), start : start + width
-        ]
-    return Cells(numbers, random.permuted(cells.codes, axis=0))
+    numbers, codes, _ = cells.take(random.permutation(count))
+    spans = map(slice, layout.starts, layout.starts + layout.widths)
+    for place, column in enumerate([*(numbers[:, span] for span in spans), *codes.T]):
+        # The rows are now in random order, so turning a column round is a shuffle.
+        column[:] = np.roll(column, count * place // layout.column_count, axis=0)
+    return Cells(numbers, codes)
 
 
 def may_repeat(layout: Layout) -> bool:
