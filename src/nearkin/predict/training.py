@@ -22,6 +22,7 @@ from nearkin.search.kernels import pool
 _BANDS = 8
 _MOST_SHUFFLED_COLUMNS = 128
 _MANY_COPIES = 5
+_SETS_IN_A_SAMPLE = 1_000
 _COPIED_BYTES = 64 << 20
 
 
@@ -127,11 +128,15 @@ class Training:
     def largest_k(self) -> int:
         return largest_k(self.starts, self.groups, bool(self.copied))
 
-    def sample(self, most: int) -> "Training":
-        return self.take(evenly(self.row_count, most)) if most < self.row_count else self
+    def sample_rows(self, most: int) -> slice | NDArray[np.int64]:
+        """A fair sample. Unless many rows are identical the first will do, and need no copy."""
+        is_mixed = np.diff(self.starts).max() <= most // _SETS_IN_A_SAMPLE
+        return slice(most) if is_mixed else evenly(self.row_count, most)
 
-    def take(self, rows: NDArray[np.int64]) -> "Training":
-        """Some of the rows, in ascending order."""
+    def sample(self, most: int) -> "Training":
+        if most >= self.row_count:
+            return self
+        rows = self.sample_rows(most)
         part = replace(
             self,
             cells=self.cells.take(rows),

@@ -31,8 +31,7 @@ def choose(
 ) -> Choice:
     """A learned model, unless that was left open and plain kNN does better."""
     width = max(training.cells.numbers.shape[1], 1)
-    rows = scores.evenly(training.row_count, min(_LEARNT_ROWS, _LEARNT_VALUES // width))
-    part = training.sample(len(rows))
+    part = training.sample(min(_LEARNT_ROWS, _LEARNT_VALUES // width))
     transform, folds = fitting.learn(part, progress)
     learned = _voting(part, transform, folds, given.k)
     if given.learn is None:
@@ -43,7 +42,7 @@ def choose(
     if part is not training:
         units = fitting.units_of(training)
         unit_folds = np.full(units.max() + 1, scores.UNSEEN, np.int8)
-        unit_folds[units[rows]] = folds
+        unit_folds[units[training.sample_rows(part.row_count)]] = folds
         learned = _voting(training, transform, unit_folds[units], given.k)
     return learned._replace(tuned=learned.tuned + ["learn"] * (given.learn is None))
 

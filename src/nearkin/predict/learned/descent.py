@@ -191,10 +191,10 @@ class Descent:
         lessons, outputs = self.lessons, self.shape.outputs
         first, bias, second, log_gates = (state[_VALUE] for state in self._states)
         gates = np.exp(log_gates)[self._gate_of, None]
-        inputs = lessons.dense[batch]
+        inputs = lessons.dense.take(batch, axis=0)
         if self._columns > 1 and (dropped := self._restraint.column_dropout):
             draws = self._random.random((len(batch), self._columns), np.float32)
-            inputs *= (draws >= dropped)[:, lessons.owners]
+            inputs *= (draws >= dropped).take(lessons.owners, axis=1)
         units = inputs @ (first * gates)
         hidden = np.maximum(units[:, outputs:] + bias, 0)
         dropout = self._cut(self._hidden_mask, hidden.size).reshape(hidden.shape)
