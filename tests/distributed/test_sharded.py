@@ -194,4 +194,4 @@ def test_a_missing_extra_prints_its_install_command():
         "assert not nearkin.distributed.is_dask([]); nearkin.distributed.ShardedIndex"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'pip install "nearkin[dask]"' in result.stderr.splitlines()[-1]
+    assert 'pip install "dask[array,distributed]"' in result.stderr.splitlines()[-1]

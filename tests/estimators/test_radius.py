@@ -72,12 +72,30 @@ def test_a_row_on_the_boundary_votes_and_the_options_of_the_vote_apply():
     assert predict() == ["a", "a"]
     assert predict(ties="nearest") == ["a", "b"]
     assert predict(weights="softmax") == ["b", "b"]
+    assert predict(class_weight={"b": 3}) == ["b", "b"]
+
+
+@pytest.mark.parametrize("ties", ["lowest", "nearest"])
+def test_even_votes_fall_as_they_do_with_weights_of_one(ties, monkeypatch):
+    monkeypatch.setattr("nearkin.estimators.ragged._BLOCK_MATCHES", 50)
+    random = np.random.default_rng(0)
+    rows, y = random.integers(30, size=(300, 2)), random.integers(9, size=300)
+    queries = random.integers(-5, 35, size=(400, 2))
+    for kind, options in [
+        (RadiusNeighborsClassifier, {"ties": ties, "outlier_label": 4}),
+        (RadiusNeighborsRegressor, {}),
+    ]:
+        even, weighted = (
+            kind(3, weights=each, **options).fit(rows, y).predict(queries)
+            for each in ("uniform", np.ones_like)
+        )
+        assert_array_equal(even, weighted)
 
 
 def test_threads_change_nothing(monkeypatch):
     model = RadiusNeighborsClassifier(2, weights="distance").fit(X, LABELS)
     expected = model.predict_proba(X + 0.1)
-    monkeypatch.setattr("nearkin.estimators.within._WORTH_SHARING", 0)
+    monkeypatch.setattr("nearkin.estimators.ragged._WORTH_SHARING", 0)
     assert_array_equal(model.predict_proba(X + 0.1), expected)
 
 

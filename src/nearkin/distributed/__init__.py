@@ -30,5 +30,7 @@ def __getattr__(name: str) -> Any:
     try:
         import_module("dask.array")
     except ImportError as error:
-        raise ImportError(f'{name} needs Dask: run pip install "nearkin[dask]"') from error
+        raise ImportError(
+            f'{name} needs Dask: run pip install "dask[array,distributed]"'
+        ) from error
     return getattr(import_module("nearkin.distributed.sharded"), name)

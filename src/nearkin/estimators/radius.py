@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import neighbors
 
-from nearkin.estimators import targets
+from nearkin.estimators import ragged, targets
 from nearkin.estimators.base import VOTING
-from nearkin.estimators.classifier import GrowingClassifier, VotingEstimator, shares_of, winners_of
-from nearkin.estimators.regressor import AveragingEstimator, mean_type, means_of
-from nearkin.estimators.within import RadiusSearch, fill, unmatched
+from nearkin.estimators.classifier import GrowingClassifier, VotingEstimator, shares_of
+from nearkin.estimators.regressor import AveragingEstimator, mean_type
+from nearkin.estimators.within import RadiusSearch
 from nearkin.messages import counted, warn
-from nearkin.predict.rule import DEFAULT_TEMPERATURE, Weighting
+from nearkin.predict.rule import DEFAULT_TEMPERATURE, ClassWeight, Weighting
 from nearkin.predict.targets import Labels
 from nearkin.search.results import Matches
 
@@ -53,12 +53,14 @@ class RadiusNeighborsClassifier(
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         ties: str = "lowest",
+        class_weight: ClassWeight | list[ClassWeight] = None,
         temperature: float = DEFAULT_TEMPERATURE,
     ) -> None:
         super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, radius=radius)
         self.weights = weights
         self.outlier_label = outlier_label
         self.ties = ties
+        self.class_weight = class_weight
         self.temperature = temperature
 
     @property
@@ -71,7 +73,7 @@ class RadiusNeighborsClassifier(
         matches, columns = self._matches(X), []
         for model, names, outlier in self._voters(matches):
             winners = np.full(len(matches.starts) - 1, outlier)
-            fill(winners, matches, winners_of, model, self.n_jobs)
+            ragged.elect(winners, matches, model, self.n_jobs)
             columns.append(names[winners])
         return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
@@ -84,9 +86,9 @@ class RadiusNeighborsClassifier(
         for model, _, outlier in self._voters(matches):
             classes = len(model.targets.names)
             shares = np.zeros((len(matches.starts) - 1, classes))
-            fill(shares, matches, shares_of, model, self.n_jobs)
+            ragged.by_count(shares, matches, shares_of, model, self.n_jobs)
             if outlier < classes:
-                shares[unmatched(matches), outlier] = 1
+                shares[ragged.unmatched(matches), outlier] = 1
             tables.append(shares)
         return tables[0] if len(tables) == 1 else tables
 
@@ -94,7 +96,7 @@ class RadiusNeighborsClassifier(
         """For each output: its model, the labels that it can give, and the outliers' among them."""
         models: list[Any] = self._models(_ANY_K)
         outliers = self._outlier_labels([model.targets for model in models])
-        alone = unmatched(matches)
+        alone = ragged.unmatched(matches)
         if outliers is None and len(alone):
             raise ValueError(
                 f"No neighbors found for test samples {np.array2string(alone, threshold=10)}: "
@@ -173,8 +175,8 @@ class RadiusNeighborsRegressor(
         means = np.full(
             (len(matches.starts) - 1, *model.targets.values.shape[1:]), np.nan, mean_type(model)
         )
-        fill(means, matches, means_of, model, self.n_jobs)
-        if count := len(unmatched(matches)):
+        ragged.average(means, matches, model, self.n_jobs)
+        if count := len(ragged.unmatched(matches)):
             warn(
                 "One or more samples have no neighbors within specified radius; predicting NaN. "
                 f"That is {counted(count, 'row')} at radius={self.radius}"

@@ -100,8 +100,8 @@ class KNeighborsRegressor(AveragingEstimator, CountSearch, neighbors.KNeighborsR
 
 def mean_type(model: Model) -> np.dtype[Any]:
     """As in scikit-learn, only an unweighted mean keeps a narrow float type."""
-    given, is_plain = model.targets.values.dtype, model.rule.weights in (None, "uniform")
-    return given if is_plain and given.kind == "f" else np.dtype(np.float64)
+    given = model.targets.values.dtype
+    return given if model.rule.is_uniform and given.kind == "f" else np.dtype(np.float64)
 
 
 def means_of(model: Model, found: Neighbors) -> NDArray[np.floating]:

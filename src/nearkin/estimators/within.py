@@ -2,7 +2,6 @@
 
 import itertools
 import numbers
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,12 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.distributed import is_dask
 from nearkin.estimators import validation
 from nearkin.estimators.base import NeighborsEstimator
-from nearkin.predict.model import Model
-from nearkin.search.kernels import pool
-from nearkin.search.results import Matches, Neighbors
+from nearkin.search.results import Matches
 from nearkin.sklearn_private import Interval
-
-_WORTH_SHARING = 1 << 19  # matches, which take some milliseconds to count
 
 
 class RadiusSearch(NeighborsEstimator):
@@ -101,41 +96,6 @@ class RadiusSearch(NeighborsEstimator):
         wanted = distances <= radii[owners]
         kept = np.flatnonzero(wanted & (rows != owners) if X is None else wanted)
         return Matches(distances[kept], rows[kept], np.searchsorted(kept, starts))
-
-
-def fill(
-    answers: NDArray[Any],
-    matches: Matches,
-    finish: Callable[[Model, Neighbors], Any],
-    model: Model,
-    n_jobs: int | None,
-) -> None:
-    """Answer the queries that have matches, a set with equally many at a time.
-
-    `finish` sees a set as a search for that k would give it. n matches make under sqrt(2n) sets.
-    """
-
-    def answer(queries: NDArray[np.int64]) -> None:
-        starts, count = matches.starts[queries], counts[queries[0]]
-        found = Neighbors(*(_runs(values, count)[starts] for values in matches[:2]))
-        answers[queries] = finish(model, found)
-
-    counts = np.diff(matches.starts)
-    order = np.argsort(counts, kind="stable")
-    sets = np.split(order, np.flatnonzero(np.diff(counts[order], prepend=0)))[1:]
-    # A user's function need not be safe to call from two threads.
-    is_shared = len(matches.rows) > _WORTH_SHARING and not callable(model.rule.weights)
-    pool.run(answer, sets, pool.thread_count(n_jobs) if is_shared else 1)
-
-
-def _runs(values: NDArray[Any], count: int) -> NDArray[Any]:
-    """`sliding_window_view`, without the checks that would take longer than a small set's vote."""
-    shape = len(values) - count + 1, count
-    return np.ndarray(shape, values.dtype, values, strides=values.strides * 2)
-
-
-def unmatched(matches: Matches) -> NDArray[np.int64]:
-    return np.flatnonzero(np.diff(matches.starts) == 0)
 
 
 def _radii(radius: Any, count: int) -> NDArray[np.float64]:

@@ -34,12 +34,16 @@ class Rule(NamedTuple):
     class_weights: NDArray[np.float64] | None = None
     temperature: float = DEFAULT_TEMPERATURE
 
+    @property
+    def is_uniform(self) -> bool:
+        return self.weights in (None, "uniform")
+
     def by_distance(self, distances: NDArray[np.float64]) -> NDArray[np.float64] | None:
         """The weight of each place, or None where all are equal.
 
         With a named weighting, the first j columns are what j neighbours alone would have got.
         """
-        if self.weights in (None, "uniform") or not len(distances):
+        if self.is_uniform or not len(distances):
             return None
         if callable(self.weights):
             given = np.asarray(self.weights(distances), np.float64)
