@@ -64,10 +64,14 @@ def cases():
         yield "scan", "", metric, make(*shape), few[1:]
     for shape in [(3000, 10), (3000, 200), (30_000, 20), (30_000, 500), (400_000, 40)]:
         yield "screen", "", "euclidean", gaussian(*shape), many
+    for shape in [(12_000, 10), (12_000, 100), (80_000, 20), (80_000, 120), (400_000, 40)]:
+        yield "sorted", "", "euclidean", gaussian(*shape), [(2, 384), *many[3:]]
     for tile in choice.supported():
         for width in (16, 70, 300):
             rows = bits(12_000, 8 * width) if tile.kind is Kind.BITS else gaussian(12_000, width)
             yield "screen", tile.name, TILE_METRICS[tile.kind], rows, [(3, 240)]
+        for width in (12, 40) if tile.kind is Kind.DOT else ():
+            yield "sorted", tile.name, "euclidean", gaussian(40_000, width), [(3, 256)]
     for shape in [(3000, 2), (40_000, 3), (5000, 7), (60_000, 9), (500_000, 2), (400_000, 6)]:
         yield "tree", "", "euclidean", gaussian(*shape), many
     for shape in [(20_000, 16), (150_000, 40)]:

@@ -12,6 +12,7 @@ WAYS = {
     "scan": (*EXACT_METRICS, "minkowski"),
     "tree": ("euclidean", "cosine", "manhattan", "chebyshev", "minkowski"),
     "screen": ("euclidean", "cosine", "manhattan", "hamming", "jaccard"),
+    "sorted": ("euclidean", "cosine"),
     "projection": ("euclidean", "cosine"),
     "inverted": ("euclidean", "cosine"),
     "sparse scan": (*EXACT_METRICS, "minkowski"),
@@ -24,7 +25,9 @@ def ways(metric):
 
 
 def width_for(way, width):
-    """A projection needs more columns than the 16 that it keeps."""
+    """A projection needs more columns than the 16 that it keeps, and sorting takes up to 128."""
+    if way == "sorted":
+        return min(width, 128)
     return width + 16 * (way == "projection" and width <= 16)
 
 

@@ -19,7 +19,7 @@ from nearkin.search.strategies.screen import tiles
     [
         ("gaussian", 3, 1, "scan"),
         ("gaussian", 3, 5000, "tree"),
-        ("gaussian", 24, 5000, "screen"),
+        ("gaussian", 24, 5000, "sorted"),
         ("low rank", 24, 5000, "tree"),
         ("gaussian", 256, 20_000, "screen"),
         ("low rank", 256, 20_000, "projection"),

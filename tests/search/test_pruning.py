@@ -10,7 +10,7 @@ from searches import KINDS, assert_exact, awkward, index_for
 import nearkin
 from nearkin.search.metrics import Metric
 from nearkin.search.strategies import coordinates
-from nearkin.search.strategies.screen import coders, projection, regions, tiles
+from nearkin.search.strategies.screen import coders, projection, regions, sorted_screen, tiles
 
 
 @pytest.mark.parametrize("queries", [1, 7])
@@ -25,6 +25,7 @@ def test_the_scan_measures_every_row(queries):
     ("way", "kind", "width", "compared"),
     [
         ("screen", "gaussian", 64, 1),
+        ("sorted", "gaussian", 64, 1),
         ("inverted", "mostly zero", 200, 1),
         ("projection", "low rank", 64, 0.3),
         ("tree", "gaussian", 3, 0.03),
@@ -92,6 +93,21 @@ def test_no_row_is_nearer_than_its_box(kind, seed, width, metric):
     gaps = np.linalg.norm(np.maximum(np.maximum(lows - leads, leads - highs), 0), axis=2)
     assert sorted(order.members) == members.tolist()
     assert (gaps[:, members // tiles.RUN] <= (reaches + radii[:, None]) * 1.0005).all()
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from(list(KINDS)),
+    st.integers(0, 2**32),
+    st.sampled_from([1, 3, 16, 50]),
+    st.sampled_from([1, 10, 17, 40]),
+    st.sampled_from(["euclidean", "cosine"]),
+)
+def test_bounds_on_runs_lose_no_neighbour(kind, seed, width, k, metric):
+    X, new = awkward(kind, seed, 4000 + seed % 64, 35, width, np.float32)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sorted_screen, "_STRETCH_BYTES", 1 << 16)
+        assert_exact(index_for("sorted", X, metric).search(new, k), X, new, metric)
 
 
 @pytest.mark.parametrize("radius", [100, 1_000, 3_000, 9_000])

@@ -8,7 +8,7 @@ import pytest
 from searches import assert_exact, awkward, index_for
 
 from nearkin.search.kernels import simd
-from nearkin.search.strategies.screen import choice, tiles
+from nearkin.search.strategies.screen import choice, comparing, tiles
 from nearkin.search.strategies.screen.tiles import TILES, Kind
 
 METRICS = {Kind.DOT: "euclidean", Kind.LEVELS: "manhattan", Kind.BITS: "hamming"}
@@ -21,7 +21,7 @@ def label(tile):
 
 
 def finish_of(tile):
-    return tiles.squared if tile.kind is Kind.LEVELS else tiles.products
+    return comparing.squared if tile.kind is Kind.LEVELS else comparing.products
 
 
 def named(name, kind=Kind.DOT):
@@ -47,6 +47,22 @@ def test_each_tile_is_exact_and_prunes(tile, monkeypatch):
         if kind == "gaussian":
             assert index.counters.compared == rows * queries
             assert index.counters.measured < rows * queries / 10
+
+
+@pytest.mark.parametrize("tile", [t for t in RUNNABLE if t.kind is Kind.DOT], ids=label)
+def test_each_tile_bounds_runs_exactly(tile, monkeypatch):
+    monkeypatch.setattr(choice, "chosen", lambda *_: tile)
+    for kind, rows, queries, width in [
+        ("gaussian", 4001, 49, 20),
+        ("signs", 1039, 33, 128),
+        ("sorted", 1000, 7, 127),
+        ("heavy tails", 530, 31, 5),
+    ]:
+        X, new = awkward(kind, 0, rows, queries, width)
+        index = index_for("sorted", X, n_jobs=1)
+        assert_exact(index.search(new, 5), X, new)
+        if kind == "gaussian":
+            assert index.counters.listed < queries * 25
 
 
 @pytest.mark.parametrize("tile", [t for t in RUNNABLE if t.codes.largest == 127], ids=label)
@@ -120,7 +136,7 @@ def test_a_faulty_tile_is_passed_over(fault, monkeypatch):
     monkeypatch.setattr(tiles, "TILES", (bad, good))
     monkeypatch.delenv("NEARKIN_SIMD", raising=False)
     assert choice.candidates(Kind.DOT) == [bad, good]
-    assert choice.chosen(Kind.DOT, tiles.products) == good
+    assert choice.chosen(Kind.DOT, comparing.products) == good
 
 
 @pytest.mark.parametrize("tile", [t for t in choice.supported() if t.kind is Kind.DOT], ids=label)

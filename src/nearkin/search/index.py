@@ -36,7 +36,8 @@ class Index:
 
     `metric` is euclidean, cosine, manhattan, chebyshev, minkowski (with `p`), hamming, jaccard or
     haversine (latitude and longitude in radians). `n_jobs` limits the threads; None uses every
-    core. `strategy` forces what `plan` would choose: scan, tree, screen, projection or inverted.
+    core. `strategy` forces what `plan` would choose: scan, tree, screen, sorted, projection or
+    inverted.
 
     >>> index = Index([[0, 0], [3, 4], [6, 8]])
     >>> index.search([6, 7], k=2).rows.tolist()

@@ -73,7 +73,7 @@ def shortlists(slots: int, k: int, units: Units, *, burst: int, spare: int = 0) 
     return Shortlists(
         np.empty((slots, 3, 2 * room + burst + _LANES), np.float32),
         np.empty((slots, _FIELDS), np.int32),
-        np.full(slots + _LANES, math.nan, np.float32),
+        np.full(slots + 2 * _LANES, math.nan, np.float32),
         np.empty((slots, _LANES), np.int32),
         units,
         crowd,

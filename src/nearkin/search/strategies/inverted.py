@@ -265,6 +265,9 @@ class Inverted(Structure):
             columns = np.where(self._used[places] == columns, places, -1)
         return Terms(starts, columns, values.astype(np.float32), squares.astype(np.float32), error)
 
+    def gains_from_a_radius(self, request: SearchRequest) -> bool:
+        return True
+
     def search(self, request: SearchRequest) -> None:
         units = Units(self._scale * coordinates.ROUND_UP, int(self._cosine), coordinates.TRUSTED)
 

@@ -10,7 +10,7 @@ from nearkin.search.inputs import Rows
 from nearkin.search.metrics import Metric
 from nearkin.search.strategies.inverted import InvertedStrategy
 from nearkin.search.strategies.scan import ScanStrategy
-from nearkin.search.strategies.screen import ProjectionStrategy, ScreenStrategy
+from nearkin.search.strategies.screen import ProjectionStrategy, ScreenStrategy, SortedStrategy
 from nearkin.search.strategies.strategy import Plan, RowSurvey, Strategy, Workload
 from nearkin.search.strategies.tree import TreeStrategy
 
@@ -21,6 +21,7 @@ STRATEGIES: dict[str, Strategy] = {
         ScanStrategy(),
         InvertedStrategy(),
         ScreenStrategy(),
+        SortedStrategy(),
         TreeStrategy(),
         ProjectionStrategy(),
     )

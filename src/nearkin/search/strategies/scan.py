@@ -75,7 +75,7 @@ class Scan(Structure):
 
 class ScanStrategy(Strategy):
     name = "scan"
-    filters = gains_from_a_radius = False
+    filters = False
 
     def serves(self, data: Rows, metric: Metric) -> bool:
         return True

@@ -70,7 +70,7 @@ class Selection:
 
     def search(self, plan: Plan, request: SearchRequest) -> None:
         built = self.built(plan, request.threads)
-        gains = planner.STRATEGIES[plan.strategy].gains_from_a_radius
+        gains = built.structure.gains_from_a_radius(request)
         if gains and guessing.pays(request, self._survey.count):
             guessing.search(request, self._search_sample, built.search)
         else:

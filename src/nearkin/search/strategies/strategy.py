@@ -63,6 +63,10 @@ class Structure:
     def search(self, request: SearchRequest) -> object:
         raise NotImplementedError
 
+    def gains_from_a_radius(self, request: SearchRequest) -> bool:
+        """As a filter does that meets rows in no useful order."""
+        return False
+
     def repeatable(self, request: SearchRequest) -> Callable[[], object]:
         """`search` for one float64 query that the caller overwrites, set up once for many calls."""
         return lambda: self.search(request)
@@ -71,7 +75,6 @@ class Structure:
 class Strategy:
     name: str
     filters = True  # whether it builds a filter, which repeated rows would defeat
-    gains_from_a_radius = True  # as a filter does that meets rows in no useful order
 
     def serves(self, data: Rows, metric: Metric) -> bool:
         raise NotImplementedError

@@ -2,8 +2,8 @@
 
 A coder (`coders.py`) turns points into bytes with an error radius, a tile (`tiles.py`) compares
 them on this CPU, a row order (`regions.py`) may let it skip runs of rows, and `sweep.py` turns its
-hits into candidates. The projection strategy first drops the directions in which the data hardly
-varies.
+hits into candidates. The sorted strategy bounds whole runs of narrow rows at once. The projection
+strategy first drops the directions in which the data hardly varies.
 """
 
 import math
@@ -17,7 +17,15 @@ from nearkin.search.metrics import Metric, Norm, Space
 from nearkin.search.strategies import coordinates, costs, guessing
 from nearkin.search.strategies.costs import Work
 from nearkin.search.strategies.request import Members
-from nearkin.search.strategies.screen import choice, coders, codes, projection, regions
+from nearkin.search.strategies.screen import (
+    choice,
+    coders,
+    codes,
+    projection,
+    regions,
+    run_bounds,
+    sorted_screen,
+)
 from nearkin.search.strategies.screen.screen import Screen, tile_work
 from nearkin.search.strategies.screen.tiles import TERMS, Kind
 from nearkin.search.strategies.strategy import Estimate, Plan, RowSurvey, Strategy, Workload
@@ -62,6 +70,10 @@ def _code_bytes(survey: RowSurvey) -> int:
     return -(-survey.width // 8) if survey.metric.geometry.is_discrete else survey.width
 
 
+def _survivors(survey: RowSurvey, k: float) -> float:
+    return k * (0.2 + survey.width / 400)
+
+
 def _looks_binary(survey: RowSurvey) -> bool:
     sample = survey.data[coordinates.sample_of(survey.members, 64)]
     return isinstance(sample, Bits) or as_flags(sample) is not None
@@ -84,7 +96,7 @@ class ScreenStrategy(Strategy):
         if rival < math.inf and is_hamming and not survey.learn(_looks_binary):
             return None  # the bound is weak for values other than 0 and 1
         code_bytes = _code_bytes(survey)
-        survivors = load.k * (0.2 + survey.width / 400)
+        survivors = _survivors(survey, load.k)
         return Estimate(
             _encoding(survey, code_bytes), _sweeping(survey, code_bytes, load, survivors)
         )
@@ -101,6 +113,36 @@ class ScreenStrategy(Strategy):
         else:
             coder = coders.ScaledCoder(coordinates.centred(survey.data, members, survey.metric))
         return Screen(survey.data, coder, regions.RowOrder(members), threads)
+
+
+class SortedStrategy(ScreenStrategy):
+    name = sorted_screen.NAME
+
+    def serves(self, data: Rows, metric: Metric) -> bool:
+        is_narrow = isinstance(data, np.ndarray) and data.shape[1] <= run_bounds.WIDEST
+        return is_narrow and metric.geometry.has_dot_products
+
+    def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate | None:
+        count, width = survey.count, survey.width
+        building = {"screen: build": 1, "sorted: row": count, "sorted: encode": count * width}
+        survivors = _survivors(survey, load.k)
+        if not sorted_screen.suits(load.k, count, load.batch):
+            return Estimate(building, _sweeping(survey, width, load, survivors))
+        tile = choice.candidates(Kind.DOT)[0]
+        pairs = count * round_up(load.batch, run_bounds.GROUP) / load.batch
+        listed = (load.k + survivors) * (1 + math.log(sorted_screen.stretches(count, width)))
+        searching = costs.measuring(survey.data, survey.metric, load.k + survivors, scattered=True)
+        searching |= {f"dot {tile.name}: byte": pairs * width, f"dot {tile.name}: run pair": pairs}
+        searching |= {"sorted: candidate": listed, "sorted: candidate byte": listed * width}
+        searching |= {"sorted: query": 1, "result: neighbour": load.k}
+        return Estimate(building, searching | costs.calling("screen", load.batch))
+
+    def footprint(self, survey: RowSurvey, plan: Plan) -> float:
+        return super().footprint(survey, plan) + survey.count * 5  # with order and runs
+
+    def build(self, survey: RowSurvey, members: Members, plan: Plan, threads: int) -> Screen:
+        space = coordinates.centred(survey.data, members, survey.metric)
+        return sorted_screen.SortedScreen(survey.data, space, members, threads)
 
 
 def _is_flat(survey: RowSurvey) -> bool:

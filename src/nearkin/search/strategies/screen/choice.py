@@ -11,10 +11,11 @@ from nearkin.search.kernels import simd
 from nearkin.search.kernels.jit import kernel
 from nearkin.search.kernels.memory import at
 from nearkin.search.kernels.simd import LANES
-from nearkin.search.strategies.screen import codes, tiles
+from nearkin.search.strategies.screen import codes, comparing, tiles
 from nearkin.search.strategies.screen.codes import Codes, QueryCodes
+from nearkin.search.strategies.screen.comparing import Finish
 from nearkin.search.strategies.screen.hits import compare_panel
-from nearkin.search.strategies.screen.tiles import PANEL, RUN, Finish, Kind, Tile
+from nearkin.search.strategies.screen.tiles import PANEL, RUN, Kind, Tile
 
 _CHECKED_BYTES = 264  # over two spans
 
@@ -78,14 +79,14 @@ def gives_known_sums(tile: Tile, finish: Finish) -> bool:
     query_codes, regroup = codes.regrouping(_interleaved(queries, tile), tile.queries, tile, 1.0)
     regroup()
     expected = sums[: tile.queries].astype(float)
-    if finish is tiles.squared_jaccard:
+    if finish is comparing.squared_jaccard:
         row_codes.terms[:, tiles.LENGTH] = query_codes.terms[:, tiles.LENGTH] = 2048
         expected = 1 - expected / (4096 - expected)
-    expected = expected if finish is tiles.products else expected**2
+    expected = expected if finish is comparing.products else expected**2
 
     reaches = np.full(tiles.MOST_QUERIES, np.nan, np.float32)
     values = np.zeros((tiles.MOST_QUERIES, PANEL), np.float32)
-    address, words = tiles.compiled(tile, finish).address, tile.words_in(_CHECKED_BYTES)
+    address, words = comparing.compiled(tile, finish).address, tile.words_in(_CHECKED_BYTES)
     _compare(address, row_codes, query_codes, words, reaches, values, np.zeros(64, np.int64))
     return np.allclose(values[: tile.queries, :RUN], expected, rtol=2.0**-21, atol=0)
 
@@ -93,7 +94,7 @@ def gives_known_sums(tile: Tile, finish: Finish) -> bool:
 @functools.cache
 def works(tile: Tile, finish: Finish) -> bool:
     try:
-        tiles.compiled(tile, finish)
+        comparing.compiled(tile, finish)
     except Exception:  # Numba and LLVM raise many kinds, and another tile will do
         return False
     return gives_known_sums(tile, finish)

@@ -16,14 +16,16 @@ from nearkin.search.metrics import Space
 from nearkin.search.strategies import coordinates
 from nearkin.search.strategies.coordinates import ROUND_UP, TRUSTED, Coordinates
 from nearkin.search.strategies.request import Members
-from nearkin.search.strategies.screen import codes, tiles
+from nearkin.search.strategies.screen import codes, comparing, tiles
 from nearkin.search.strategies.screen.codes import Codes, QueryCodes
+from nearkin.search.strategies.screen.comparing import Finish
 from nearkin.search.strategies.screen.projection import REMAINDER_COLUMNS, Projection
-from nearkin.search.strategies.screen.tiles import CodeRange, Finish, Kind, Tile
+from nearkin.search.strategies.screen.tiles import CodeRange, Kind, Tile
 
 Encoding: TypeAlias = Callable[[], object]  # codes some rows as they are when it is called
 
 _RIGHT_ANGLES_WIDTH = 120  # from here measuring a row costs more than a second pair of bounds
+_OWN_SCALES = np.empty(0, np.float32)
 
 
 class Coder:
@@ -58,12 +60,13 @@ class ScaledCoder(Coder):
 
     def __init__(self, space: Coordinates) -> None:
         self._space = space
-        self.finish, self.code_bytes, self.units = tiles.products, space.width, space.units
+        self.finish, self.code_bytes, self.units = comparing.products, space.width, space.units
         self.at_right_angles = space.width >= _RIGHT_ANGLES_WIDTH
 
     def encoding(self, data: Rows, members: Members, coded: CodeRange, target: Codes) -> Encoding:
         placing, error = self._space.placing(data, members), self._space.absolute_error
-        return partial(codes.encode_scaled, placing, coded, error, target, codes.workspace(target))
+        room = codes.workspace(self.code_bytes)
+        return partial(codes.encode_scaled, placing, coded, error, _OWN_SCALES, target, room)
 
 
 class ProjectedCoder(Coder):
@@ -74,7 +77,7 @@ class ProjectedCoder(Coder):
 
     def __init__(self, projection: Projection, box_rounding: float) -> None:
         self._projection, self._box_rounding = projection, box_rounding
-        self.finish, self.units = tiles.products, projection.space.units
+        self.finish, self.units = comparing.products, projection.space.units
         self.code_bytes = projection.components + REMAINDER_COLUMNS
         self._reduced = ScaledCoder(coordinates.unmoved(round_up(self.code_bytes, 8)))
 
@@ -99,11 +102,12 @@ class LevelCoder(Coder):
 
     def __init__(self, space: Coordinates) -> None:
         self._space = space
-        self.finish, self.code_bytes, self.units = tiles.squared, space.width, space.units
+        self.finish, self.code_bytes, self.units = comparing.squared, space.width, space.units
 
     def encoding(self, data: Rows, members: Members, coded: CodeRange, target: Codes) -> Encoding:
         placing, error = self._space.placing(data, members), self._space.absolute_error
-        return partial(codes.encode_levels, placing, error, target, codes.workspace(target))
+        room = codes.workspace(self.code_bytes)
+        return partial(codes.encode_levels, placing, error, target, room)
 
 
 class BitCoder(Coder):
@@ -114,10 +118,10 @@ class BitCoder(Coder):
     def __init__(self, width: int, space: Space) -> None:
         self.code_bytes, self._as_sets = -(-width // 8), space is Space.SETS
         if self._as_sets:
-            self.finish, self.query_scale = tiles.squared_jaccard, 1.0
+            self.finish, self.query_scale = comparing.squared_jaccard, 1.0
             self.units = Units(ROUND_UP, 0, TRUSTED)
         else:
-            self.finish = tiles.products
+            self.finish = comparing.products
             self.units = Units(math.sqrt(width / 2) * ROUND_UP, 1, TRUSTED)
 
     def encoding(self, data: Rows, members: Members, coded: CodeRange, target: Codes) -> Encoding:

@@ -29,6 +29,7 @@ from nearkin.search.kernels.vectors import (
     absolute,
     convert,
     count_bits,
+    largest,
     load,
     maximum,
     minimum,
@@ -54,6 +55,7 @@ from nearkin.search.strategies.screen.tiles import (
 
 WIDEST = 1 << 16  # columns up to which these sums fit their types and these roundings hold
 SHRINK = 2.0**-19
+UPPER_ROUNDING = np.float32(3 * SHRINK)
 
 _EPSILON = 2.0**-24
 _RADIUS_ROUNDING = 1 + 2.0**-18  # in computing it, and in adding it to a distance
@@ -84,7 +86,7 @@ class QueryCodes(NamedTuple):
     terms: NDArray[np.float32]  # (group, term, MOST_QUERIES)
 
 
-def _aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """An array of 4-byte values whose vectors do not straddle cache lines."""
     size = math.prod(shape)
     raw = np.empty(size + CACHE_LINE // 4, dtype)
@@ -94,8 +96,8 @@ def _aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
 
 def allocate(count: int, code_bytes: int) -> Codes:
     blocks = round_up(count, RUN) // LANES
-    words = _aligned((blocks, round_up(code_bytes, 8) // 4, LANES), np.int32)
-    terms = _aligned((blocks, TERMS, LANES), np.float32)
+    words = aligned((blocks, round_up(code_bytes, 8) // 4, LANES), np.int32)
+    terms = aligned((blocks, TERMS, LANES), np.float32)
     return Codes(words, terms)
 
 
@@ -107,9 +109,9 @@ def pad(rows: Codes, count: int) -> None:
         rows.terms[block, :, max(count - block * LANES, 0) :] = far
 
 
-def workspace(target: Codes) -> NDArray[np.float32]:
+def workspace(width: int) -> NDArray[np.float32]:
     """Room for a block of points, by rows and by columns."""
-    return _aligned((2, LANES, 4 * target.words.shape[1]), np.float32)
+    return aligned((2, LANES, round_up(width, 8)), np.float32)
 
 
 @inline
@@ -174,20 +176,27 @@ def encode_scaled(
     placing: Placing,
     codes: CodeRange,
     absolute_error: float,
+    needed: NDArray[np.float32],
     target: Codes,
     room: NDArray[np.float32],
 ) -> None:
-    """For dot products: signed codes, with a scale for each point."""
+    """For dot products: signed codes, with a scale for each point.
+
+    Given the scale that each point `needed`, a run's points all take the largest.
+    """
     width = room.shape[2]
     for first in range(0, placing.members.size, LANES):
         block = first // LANES
         columns, extra_radii = _columns_of(placing, first, room)
-        scales = _scales(columns, width, codes)
+        if needed.size:
+            scales = splat(largest(load(needed, first & -RUN, RUN)), LANES)
+        else:
+            scales = _scales(columns, width, codes)
         words = at(target.words, block * (width >> 2) * LANES)
         errors, overlaps, code_squares = _quantise(columns, width, scales, codes.offset, words)
 
-        # The least-squares scale can only shrink the error, and leaves it at right angles.
-        scales = scales + overlaps / maximum(code_squares, 1)
+        if not needed.size:  # least squares only shrinks the error, and leaves it at right angles
+            scales = scales + overlaps / maximum(code_squares, 1)
         squares = scales * scales * code_squares
         lengths = square_root(squares)
         # The error as measured, which each of its additions may have rounded down.
@@ -202,6 +211,20 @@ def encode_scaled(
         store(terms, SCALE * LANES, scales)
         store(terms, RADIUS * LANES, radii)
         store(terms, LENGTH * LANES, lengths)
+
+
+@kernel
+def measure_points(
+    placing: Placing, codes: CodeRange, sizes: NDArray[np.float32], room: NDArray[np.float32]
+) -> None:
+    """Write each member's squared length, and in a second row the least scale that it needs."""
+    for first in range(0, placing.members.size, LANES):
+        columns, sums = _columns_of(placing, first, room)[0], splat(np.float32(0), LANES)
+        for column in range(placing.width):
+            values = load(columns, column * LANES, LANES)
+            sums = multiply_add(values, values, sums)
+        store(sizes, first, sums)
+        store(sizes, sizes.shape[1] + first, _scales(columns, room.shape[2], codes))
 
 
 @kernel
@@ -277,16 +300,14 @@ class _Regrouping(NamedTuple):
 
 
 @inline
-def _start(words: Pointer, count: int, how: _Regrouping) -> int:
+def _start(words: Pointer, count: int, offset: int, paired: bool) -> int:
     """What a span's sums start from, to cancel the offset in the rows' codes."""
     first_pairs = second_pairs = 0
     for word in range(count):
         code = reinterpret(at(words, word * LANES), np.int8)
-        first_pairs -= how.offset * (code[0] + code[1])
-        second_pairs -= how.offset * (code[2] + code[3])
-    return (
-        (first_pairs & 0xFFFF) | (second_pairs << 16) if how.paired else first_pairs + second_pairs
-    )
+        first_pairs -= offset * (code[0] + code[1])
+        second_pairs -= offset * (code[2] + code[3])
+    return (first_pairs & 0xFFFF) | (second_pairs << 16) if paired else first_pairs + second_pairs
 
 
 @kernel
@@ -303,11 +324,21 @@ def _regroup(codes: Codes, how: _Regrouping, target: QueryCodes) -> None:
             words[word * size + how.ints - 1] = source[word * LANES + how.ints - 1]
         for span in range(spans if how.offset else 0):
             length = min(how.span, width - span * how.span)
-            start = _start(at(source, span * how.span * LANES), length, how)
+            start = _start(at(source, span * how.span * LANES), length, how.offset, how.paired > 0)
             target.starts[group, span, place] = start
         for term in range(TERMS):
             target.terms[group, term, place] = codes.terms[block, term, lane]
         target.terms[group, SCALE, place] *= how.scale_factor
+
+
+@kernel
+def find_starts(codes: Codes, offset: int, paired: bool, starts: NDArray[np.int32]) -> None:
+    """For queries that stay in blocks, and fit in one span."""
+    short_loops()
+    width = codes.words.shape[1]
+    for query in range(starts.size):
+        words = at(codes.words, query // LANES * width * LANES + query % LANES)
+        starts[query] = _start(words, width, offset, paired)
 
 
 def regrouping(

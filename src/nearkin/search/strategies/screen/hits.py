@@ -41,10 +41,10 @@ from nearkin.search.kernels.vectors import (
     total,
 )
 from nearkin.search.strategies.request import Members
-from nearkin.search.strategies.screen.codes import SHRINK, Codes, QueryCodes
+from nearkin.search.strategies.screen.codes import UPPER_ROUNDING, Codes, QueryCodes
+from nearkin.search.strategies.screen.comparing import HIT_WORDS, Operands, call_tile
 from nearkin.search.strategies.screen.regions import Regions
 from nearkin.search.strategies.screen.tiles import (
-    HIT_WORDS,
     LENGTH,
     MOST_QUERIES,
     PANEL,
@@ -53,14 +53,11 @@ from nearkin.search.strategies.screen.tiles import (
     SCALE,
     SQUARE,
     TERMS,
-    Operands,
-    call_tile,
 )
 
 ALL_RUNS = (1 << PANEL // RUN) - 1
 PADDED_PANEL = PANEL + LANES
 
-_UPPER_ROUNDING = np.float32(3 * SHRINK)
 _ANGLE_ROUNDING = np.float32(2.0**-16)  # of |x|^2 + |q|^2, as no angle is exactly right
 _MINIMA = 2 * LANES
 _PADDED_MINIMA = _MINIMA + LANES
@@ -139,7 +136,7 @@ def _bounding(lanes: int) -> Callable[..., Any]:
         values = load(state.values, place * PANEL + row, lanes)
 
         least = maximum(multiply_add(values, scales, squares), 0)
-        most = multiply_add(squares, _UPPER_ROUNDING, least)
+        most = multiply_add(squares, UPPER_ROUNDING, least)
         most = multiply_add(lengths, screening.remainder_weight * query_length, most)
         both = radii + query_radius
         lower, upper = square_root(least) - both, square_root(most) + both

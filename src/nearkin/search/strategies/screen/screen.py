@@ -11,7 +11,7 @@ from nearkin.search.kernels.matrix import frozen, round_up
 from nearkin.search.kernels.shortlist import Shortlists, shortlists
 from nearkin.search.strategies import costs
 from nearkin.search.strategies.request import RangeSearch, SearchRequest, Span
-from nearkin.search.strategies.screen import choice, codes, tiles
+from nearkin.search.strategies.screen import choice, codes, comparing
 from nearkin.search.strategies.screen.coders import Coder, Encoding
 from nearkin.search.strategies.screen.hits import Screening
 from nearkin.search.strategies.screen.regions import RowOrder
@@ -43,7 +43,7 @@ class Screen(Structure):
         self._row_bytes = data.nbytes // data.shape[0]
 
         def encode(chunk: slice) -> None:
-            coder.encode_rows(data, self._members[chunk], tile, self._rows.starting_at(chunk.start))
+            coder.encode_rows(data, order.members[chunk], tile, self._rows.starting_at(chunk.start))
 
         width = max(data.shape[1], 32)  # as a narrower row takes about as long
         values = min(max(len(self._members) * width // threads, _FEWEST_ENCODED), _MOST_ENCODED)
@@ -64,9 +64,11 @@ class Screen(Structure):
             encode()
             return search
 
-        size = min(_BLOCK_BYTES // self._coder.code_bytes, _SHORTLIST_PLACES // k, _MOST_BLOCK)
-        block_size = min(max(size // tile.queries, 1), MOST_GROUPS) * tile.queries
+        block_size = self._block_size(k, tile.queries)
         request.spread(prepare, self._span(count, k), block_size, tile.queries)
+
+    def gains_from_a_radius(self, request: SearchRequest) -> bool:
+        return True
 
     def repeatable(self, request: SearchRequest) -> Callable[[], object]:
         job, query = request.job(slice(0, 1))
@@ -101,21 +103,29 @@ class Screen(Structure):
             self._members,
             query_codes,
             regions,
-            tiles.compiled(tile, coder.finish).address,
+            comparing.compiled(tile, coder.finish).address,
             tile.words_in(coder.code_bytes),
             panel,
             panel * max(panels, 1),
             int(coder.at_right_angles),
             np.float32(4 * coder.has_remainders),
         )
-        spare, idle = min(self._row_bytes // _BYTES_A_SPARE, _MOST_SPARE), list[Shortlists]()
+        idle = list[Shortlists]()
 
         def search(job: Job, start: int, stop: int) -> None:
             try:
                 lists = idle.pop()
             except IndexError:  # each thread needs its own
-                lists = shortlists(count, k, coder.units, burst=PANEL, spare=spare)
+                lists = self._shortlists(count, k, PANEL)
             sweep(job, screening, lists, start, stop)
             idle.append(lists)
 
         return lambda: (encode(), locate()), search
+
+    def _shortlists(self, count: int, k: int, burst: int) -> Shortlists:
+        spare = min(self._row_bytes // _BYTES_A_SPARE, _MOST_SPARE)
+        return shortlists(count, k, self._coder.units, burst=burst, spare=spare)
+
+    def _block_size(self, k: int, group: int) -> int:
+        size = min(_BLOCK_BYTES // self._coder.code_bytes, _SHORTLIST_PLACES // k, _MOST_BLOCK)
+        return min(max(size // group, 1), MOST_GROUPS) * group

@@ -12,6 +12,7 @@ from nearkin.search.kernels.memory import Pointer, at, share, stack
 from nearkin.search.kernels.shortlist import Shortlists
 from nearkin.search.kernels.vectors import count_bits, lowest_bit
 from nearkin.search.strategies.screen import regions
+from nearkin.search.strategies.screen.comparing import HIT_WORDS
 from nearkin.search.strategies.screen.hits import (
     ALL_RUNS,
     PADDED_PANEL,
@@ -21,12 +22,18 @@ from nearkin.search.strategies.screen.hits import (
     queries_of,
     screen_panel,
 )
-from nearkin.search.strategies.screen.tiles import HIT_WORDS, MOST_QUERIES, PANEL, RADIUS, RUN
+from nearkin.search.strategies.screen.tiles import MOST_QUERIES, PANEL, RADIUS, RUN
 
 MOST_GROUPS = 256
 
 _VALUES = MOST_QUERIES * PANEL
 _HOPELESS = 4  # once 1 row in this many has been measured, measuring them all is quicker
+
+
+@inline
+def patience(k: int, rows: int) -> int:
+    """How many of `rows` a query may have measured before the screen gives it up."""
+    return 16 * k + 256 + rows // _HOPELESS
 
 
 @inline
@@ -43,8 +50,8 @@ def _runs_in_reach(state: Sweep, group: int, low: int) -> int:
 
 
 @inline
-def _visit(shared: Pointer, group: int, low: int, high: int, patience: int) -> None:
-    """Offer a panel to a group. A query that has had over `patience` rows measured is given up."""
+def _visit(shared: Pointer, group: int, low: int, high: int, most_measured: int) -> None:
+    """Offer a panel to a group. A query is given up beyond `most_measured` rows."""
     state = shared[0]
     queries, abandoned = queries_of(state, group), state.abandoned[group]
     left = abandoned
@@ -60,7 +67,7 @@ def _visit(shared: Pointer, group: int, low: int, high: int, patience: int) -> N
         query = queries.start + lowest_bit(due)
         due &= due - 1
         shortlist.settle(state.job, state.lists, query, query, False)
-        if shortlist.measured(state.lists[0], query) > patience:
+        if shortlist.measured(state.lists[0], query) > most_measured:
             shortlist.settle(state.job, state.lists, query, query, True)
             at(state.lists[0].reaches, query)[0] = math.nan
             state.abandoned[group] |= 1 << (query - queries.start)
@@ -118,11 +125,11 @@ def sweep(job: Job, screening: Screening, lists: Shortlists, start: int, stop: i
     step = _scattering_step(stretches)
     for visited in range(stretches):
         begin = start + visited * step % stretches * stretch
-        patience = 16 * k + 256 + (visited * stretch + (stop - start) // 8) // _HOPELESS
+        most_measured = patience(k, visited * stretch + (stop - start) // 8)
         for low in range(begin, min(begin + stretch, stop), panel):
             for group in range(groups):
                 if low != firsts[group]:
-                    _visit(shared, group, low, min(low + panel, stop), patience)
+                    _visit(shared, group, low, min(low + panel, stop), most_measured)
 
     for query in range(count):
         shortlist.settle(state.job, state.lists, query, query, True)

@@ -143,7 +143,6 @@ def _share_compared(survey: RowSurvey) -> float:
 
 class TreeStrategy(Strategy):
     name = "tree"
-    gains_from_a_radius = False
 
     def serves(self, data: Rows, metric: Metric) -> bool:
         return isinstance(data, np.ndarray) and not metric.geometry.is_discrete and metric.p >= 1
