@@ -18,6 +18,20 @@ def test_files_without_headers_match_by_position(nearkin):
     assert [row["prediction"] for row in csv.DictReader(out.splitlines())] == ["left", "right"]
 
 
+@pytest.mark.parametrize("new", ["0,1,5\n1,0,5\n", "0,,1,5\n1,,0,5\n"])
+@pytest.mark.parametrize("train", ["train.csv", "model"])
+def test_new_rows_without_a_header_may_lack_a_label_in_the_middle(nearkin, train, new):
+    rows = (f"{x},{side},{y},5\n" for x, y, side in csv.reader(ROWS.splitlines()))
+    Path("train.csv").write_text("".join(rows))
+    Path("new.csv").write_text(new)
+    Path("wide.csv").write_text("7,0,1,5,5\n")
+    settings = "-k 1 --label column2"
+    assert nearkin(f"fit train.csv {settings} -o model").status == 0
+    out = nearkin(f"predict {train} new.csv {settings * (train != 'model')}").out
+    assert [row["prediction"] for row in csv.DictReader(out.splitlines())] == ["left", "right"]
+    assert "give the same columns" in nearkin("predict model wide.csv").err
+
+
 def test_the_options_decide_how_a_file_is_read(nearkin):
     Path("a.txt").write_text(f"trace,0,left\n{ROWS}".replace(",", ":"))
     line = "evaluate a.txt -k 1 --separator :"

@@ -161,3 +161,39 @@ def test_a_word_that_keeps_coming_among_numbers_is_a_gap():
     assert typed(["refused", "2"], found)[1] == [None, 2]
     with pytest.raises(files.FileError, match="'many' is not a number"):
         typed(["many"], found)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["15. März 2023", "15 mars 2023", "15 de marzo de 2023", "15 mrt. 2023", "15-MAR-23 00.00.00"],
+)
+def test_months_in_other_languages_and_oracles_times(cell):
+    assert typed([cell])[1] == [datetime(2023, 3, 15)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["CHF 1'200.50", "CHF -3.00"], [1200.5, -3]),
+        (["R$ 1.200,50", "-R$ 3,00"], [1200.5, -3]),
+        ([" $ 1.50 ", " $-   ", " $ (3.00)"], [1.5, 0, -3]),
+        (["1,200.50 CR", "3.00 DR"], [1200.5, -3]),
+        (['="1.5"', ".a", "Err:502", "#WERT!"], [1.5, None, None, None]),
+    ],
+)
+def test_numbers_from_banks_and_statistics_programs(cells, values):
+    assert typed(cells)[1] == values
+
+
+@pytest.mark.parametrize("cell", ["2024-01-31", "31/01/2024", date(2024, 1, 31), "45322"])
+def test_new_dates_match_training_rows_that_count_days(cell):
+    assert typed([cell], typed(["45300", "45400"])[0])[1] == [45322]
+
+
+def test_new_dates_do_not_match_other_numbers():
+    with pytest.raises(files.FileError, match="is not a number"):
+        typed(["2024-01-31"], typed(["2019", "2024"])[0])
+
+
+def test_a_count_of_days_among_dates():
+    assert typed(["2024-01-01", "45322", "2024-02-01"])[1][1] == datetime(2024, 1, 31)

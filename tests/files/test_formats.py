@@ -33,7 +33,9 @@ def save_xls(path, rows, merged=()):
     sheet = book.add_sheet("data")
     for number, row in enumerate(rows):
         for column, value in enumerate(row):
-            if value is not None:
+            if str(value).startswith("="):
+                sheet.write(number, column, xlwt.Formula(value[1:]))
+            elif value is not None:
                 sheet.write(number, column, value)
     for corners in merged:
         sheet.merge(*corners)
@@ -105,7 +107,7 @@ def test_one_far_cell_is_refused(sheet):
         files.read(sheet([*ROWS, *[[]] * 59_994, [None] * 191 + [1]]))
 
 
-@pytest.mark.parametrize("save", [save_xlsx, save_ods])
+@pytest.mark.parametrize("save", [save_xlsx, save_xls, save_ods])
 def test_a_formula_without_a_value_is_refused(tmp_path, save):
     path = save(tmp_path / "a", [["a", "area", "kind"], [2, "=A2*A2", "x"], [3, "=A3*A3", "y"]])
     with pytest.raises(files.FileError, match=r"cell B2: .* recalculate"):
@@ -217,3 +219,24 @@ def test_pandas_times_are_as_in_polars():
     typed = [files.type_column(found, name)[1].to_list() for name in frame]
     assert typed == [[first, None] for first in (86_400, day, day, 86_400, 60, day, 1)]
     assert found.frame["wait"].dtype == pl.Duration
+
+
+def test_a_calculated_formula_may_leave_a_cell_of_xls_blank(tmp_path):
+    path = save_xls(tmp_path / "a.xls", [["a", "area"], [2, "=A2*A2"], [3, "=A3*A3"]])
+    blank = b"\3\0\0\0\0\0\xff\xff"
+    path.write_bytes(path.read_bytes().replace(blank, np.float64(4).tobytes(), 1))
+    assert files.read(path).frame["area"].to_list() == [4, None]
+
+
+@pytest.mark.parametrize(
+    ("content", "remedy"),
+    [
+        ("<html><table><tr><td>1</td></tr></table></html>", "save it as .xlsx"),
+        (pd.DataFrame({"a": [1, 2]}).to_json(), "orient='records'"),
+        (pd.DataFrame({"a": [1, 2]}).to_json(orient="split"), "orient='records'"),
+        ('{\n "data": [{"a": 1}]\n}', "orient='records'"),
+    ],
+)
+def test_a_table_inside_something_else_is_refused(saved, content, remedy):
+    with pytest.raises(files.FileError, match=remedy):
+        files.read(saved(content, "export"))

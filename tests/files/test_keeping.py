@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from openpyxl.comments import Comment
-from openpyxl.styles import Font
+from openpyxl.styles import Alignment, Border, Color, Font, PatternFill, Side
 
 from nearkin import files
 from nearkin.columns import roles
@@ -246,6 +246,28 @@ def test_a_workbook_for_a_colleague(tmp_path):
     assert files.read(path).frame["y"].to_list() == ["old", "new"]
 
 
+def test_a_copied_workbook_keeps_its_styles(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    for row in (["Trees"], [], ["n", "day", "y"], [0.25, date(2024, 1, 31), "old"], [0.5]):
+        sheet.append([None, *row])
+    sheet["D3"].font = Font("Arial", 14, italic=True, color="FF0000")
+    sheet["B4"].number_format, sheet["C4"].number_format = "0.0%", "dd.mm.yyyy"
+    sheet["C5"].fill = PatternFill("solid", Color(theme=0, tint=-0.5))
+    sheet["D5"].border, sheet["D5"].alignment = Border(top=Side("thick")), Alignment("right")
+    sheet.column_dimensions["C"].width = 30
+    book.save(tmp_path / "a.xlsx")
+    fill(tmp_path / "a.xlsx", tmp_path / "b.xlsx")
+
+    copy = openpyxl.load_workbook(tmp_path / "b.xlsx").active
+    for font in (copy["C1"].font, copy["D1"].font):
+        assert (font.name, font.size, font.i, font.color.rgb) == ("Arial", 14, True, "FFFF0000")
+    assert [cell.number_format for cell in copy[2][:2]] == ["0.0%", "dd.mm.yyyy"]
+    assert [cell.fill.fgColor.rgb for cell in copy[3][1:3]] == ["FF808080", "FFFFF2CC"]
+    assert (copy["C3"].border.top.style, copy["C3"].alignment.horizontal) == ("thick", "right")
+    assert copy.column_dimensions["B"].width == 30
+
+
 def test_an_input_is_known_by_any_name(saved, tmp_path, monkeypatch):
     path = saved("Trees\nn,y\n1,old\n2,\n")
     os.link(path, tmp_path / "link.csv")
@@ -276,9 +298,14 @@ def test_a_format_that_is_only_read_is_not_written_over(saved):
 
 
 @pytest.mark.parametrize(
-    "text", ['n y\n1 old\n2 ""\n', 'n\tsize\ty\n1\t5" pipe\told\n2\t"a" b\t\n']
+    "text",
+    [
+        "n,y\n'Lee, Bo',old\n'O\\'Neil, A',\n'Kim',\"a, b\"\n",
+        'n y\n1 old\n2 ""\n',
+        'n\tsize\ty\n1\t5" pipe\told\n2\t"a" b\t\n',
+    ],
 )
-def test_spaces_and_bare_quotes_come_back(saved, text):
+def test_spaces_and_unusual_quotes_come_back(saved, text):
     table = files.read(path := saved(text, "a.txt"))
     files.write(table.frame, path, like=table)
     assert path.read_text() == text

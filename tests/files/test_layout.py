@@ -45,6 +45,8 @@ def read(saved):
         "ann,1990,2001,a / bo,1985,1999,b / cy,1970,2010,a",
         "2024-01-31,up / 2024-02-01,down / 2024-02-02,flat",
         "ham,see you / spam,win now / ham,call me / spam,free cash / ham,on my way",
+        "Ann,Oslo,cat / Bo,Rome,dog / Cy,Oslo,cat",
+        "I loved this film,pos / What a waste of time,neg / The best of the year,pos",
         "#ff0000,1,red / #00ff00,2,green / #0000ff,3,blue",
     ],
 )
@@ -89,6 +91,8 @@ def test_names_are_known_even_where_they_are_numbers(read, text):
         "hello there, / see you,ham / win now,spam / call me,ham / free cash,spam / on my way,ham",
         "0,1 / 0.5,0.25 / 0.75,1.5",
         f"rain,hot,play / {WORDS}",
+        f"fog,hot,maybe / {WORDS}",
+        "A12,gold / B17,ash / B27,oak / C37,ash / C47,oak",
     ],
 )
 def test_a_first_row_that_could_be_either_is_asked_about(read, text):
@@ -98,7 +102,54 @@ def test_a_first_row_that_could_be_either_is_asked_about(read, text):
     assert read(text, header=True).frame.rows() == rows_of(text)[1:]
 
 
+def test_the_columns_that_are_wanted_settle_a_first_row_of_text(read):
+    text = "Ann,Oslo / Bo,Rome"
+    with pytest.warns(NearkinWarning, match="row 1 is taken for the names"):
+        assert len(read(text)) == 1
+    assert read(text, expected=["column 2"]).frame.rows() == rows_of(text)
+    assert read("x,s,n", expected=["column 4"]).frame.rows() == [("x", "s", "n")]
+    assert len(read(f"rain,hot,play / {WORDS}", expected=["Play"])) == 6
+
+
+@pytest.mark.parametrize(
+    ("top", "names"),
+    [
+        ("leaf,,kind / size,mass,", ["leaf size", "leaf mass", "kind"]),
+        ("leaf,leaf,kind / mean,max,", ["leaf mean", "leaf max", "kind"]),
+    ],
+)
+def test_two_rows_of_names_are_joined(read, top, names):
+    table = read(f"{top} / {BODY}")
+    assert (table.frame.columns, table.frame.rows()) == (names, rows_of(BODY))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "+----+------+ / | id | kind | / +----+------+ / |  1 | ash  | / |  2 | oak  | / "
+        "+----+------+ / 2 rows in set (0.00 sec)",
+        "id,kind / --,---- / 1,ash / 2,oak /  / (2 rows affected)",
+        "id   kind / ---- ---- / 1    ash / 2    oak /  / (2 rows affected) /  / "
+        "Completion time: 2024-01-31T10:00:00",
+    ],
+)
+def test_tables_as_sql_tools_print_them(read, text):
+    table = read(text)
+    assert files.type_column(table, "id")[1].to_list() == [1, 2]
+    assert files.type_column(table, "kind")[1].to_list() == ["ash", "oak"]
+
+
+def test_a_gap_among_cells_lined_up_with_spaces_does_not_shift_them(read):
+    with pytest.raises(files.FileError, match="row 3: 2 cells are lined up"):
+        read("a    b    y / 1.5  2.5  0 / 3.5       1 / 4.5  5.5  1")
+    assert read("a    b    y / 1.5  2.5  0 / 3.5  4.5").frame.row(1) == ("3.5", "4.5", None)
+
+
 AROUND = {
+    "questions": TABLE.replace("kind", "kind / How tall?,How heavy?,Which tree?"),
+    "summary": f"{TABLE} /  / tree,count, / ash,3, / oak,2,",
+    "totals without a word": f"{TABLE} / 17,20.7,",
+    "subtotals": TABLE.replace("2.1,ash", "2.1,ash / 2.9,4.1,Subtotal") + " / 17,20.7,Grand total",
     "source": f"{TABLE} / Source: field survey",
     "source with commas": f"{TABLE} /  / Source: Lee, Bo, Kim, 2020",
     "notes": f"{TABLE} / ,, / Measured in spring,, / * estimated,,",
@@ -138,6 +189,9 @@ def test_text_round_the_table_is_left_out_and_never_written_over(read, text, sep
         f"size,mass,kind / ND,ND, / {BODY}",
         f"size,mass,kind / trace,absent, / {BODY}",
         f"size,mass,kind / -,-, / {BODY}",
+        f"size,mass,kind / not weighed,lost,elm / {BODY}",
+        f"size,mass,kind / #WERT!,2.0, / ####,2.0, / {BODY}",
+        f"{TABLE} / 17,3,",
         f"{TABLE} / 1.7,,",
         f"{TABLE} / ,,ash",
         f"{TABLE} / #N/A,,",

@@ -88,6 +88,15 @@ def test_a_row_with_text_is_never_left_out_silently(saved, variant):
         ("a,b\n" + "x,1;2;3;4;5;6;7;8\n" * 9, [("x", "1;2;3;4;5;6;7;8")] * 9),
         ("Sizes, 2024\na;b\n1,5;x\n2,5;y\n", [("1,5", "x"), ("2,5", "y")]),
         ("a;b\n1;x\n2;y\nAnn, 2024\n", [("1", "x"), ("2", "y")]),
+        (
+            "a;b;c\n1,5;2,5;x\n3,5;4,5\n5,5;6,5\n",
+            [("1,5", "2,5", "x"), ("3,5", "4,5", None), ("5,5", "6,5", None)],
+        ),
+        ("1,5;2,5\n3,5;7,5\n", [("1,5", "2,5"), ("3,5", "7,5")]),
+        ("a b\n1,5 2,5\n3,5 4,5\n", [("1,5", "2,5"), ("3,5", "4,5")]),
+        ('1.5   8\t"a b"\n2.5   6\t"c d"\n', [("1.5", "8", "a b"), ("2.5", "6", "c d")]),
+        ("a,b,c\n'x, y',1\n'z',2,w\n", [("'x, y'", "1", None), ("'z'", "2", "w")]),
+        ("a,b\n'tis,1\nthe boys',2\n", [("'tis", "1"), ("the boys'", "2")]),
         ("a\n1\n2\n", [("1",), ("2",)]),
         ("a,b\n", []),
     ],
@@ -100,6 +109,7 @@ def test_cell_text_is_unchanged(saved, content, rows):
     ("encoding", "words"),
     [
         ("cp1252", ["Zürich", "São Paulo", "Besançon", "Málaga"]),
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk", "Wrocław", "Poznań", "Świnoujście"]),
         ("cp1251", ["Москва", "Новосибирск", "Владивосток"]),
         ("cp932", ["東京都の天気", "おおさかの駅", "北海道のホテル"]),
     ],
@@ -109,6 +119,13 @@ def test_windows_encodings_however_late_they_show(saved, encoding, words):
     with pytest.warns(NearkinWarning, match="give encoding="):
         table = files.read(saved(text.encode(encoding)))
     assert table.frame["city"].tail(len(words)).to_list() == words
+
+
+@pytest.mark.parametrize("count", [1, 300])
+@pytest.mark.parametrize("word", ["£12", "naïve", "Tromsø", "5 µg", "± 2", "São Paulo"])
+def test_a_few_accents_are_taken_for_western_ones(saved, word, count):
+    path = saved(("n,word\n" + f"1,{word}\n" * count).encode("cp1252"))
+    assert files.read(path).frame["word"][0] == word
 
 
 def test_encoding_can_be_given(saved):

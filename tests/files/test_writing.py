@@ -16,7 +16,7 @@ from nearkin.columns.kinds import type_columns
 EXTENSIONS = ["csv", "tsv", "csv.gz", "jsonl", "json", "parquet", "xlsx", "npz", "npy"]
 FRAME = pl.DataFrame(
     {
-        "file": ["=1+1", 'é, "b"\nc', "007"],
+        "text": ["=1+1", 'é, "b"\nc', "007"],
         "count": [1, 2, 2**62 + 1],
         "^x.*$": [0.1, None, 1e-12],
         "ok": [True, False, True],
@@ -210,3 +210,8 @@ def test_labels_that_we_write_stay_text_in_a_spreadsheet(tmp_path):
     assert (tmp_path / "a.csv").read_text().split()[1:] == ["1,=1+1,'@A1", "2,'=1+1,+", "3,-1,'+ve"]
     labels = files.type_column(files.read(tmp_path / "a.csv"), "label")[1]
     assert labels.to_list() == ["=1+1", "=1+1", "-1"]
+
+
+def test_a_name_that_numpy_cannot_save_is_refused_early(tmp_path):
+    with pytest.raises(files.FileError, match="column called 'file'"):
+        files.check_output(tmp_path / "a.npz", like=files.read({"file": [1]}))

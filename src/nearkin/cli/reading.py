@@ -36,7 +36,8 @@ class ReadingOptions:
 
     @property
     def reading(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(ReadingOptions)}
+        given = {field.name: getattr(self, field.name) for field in fields(ReadingOptions)}
+        return given | {"expected": getattr(self, "label", None) or ()}
 
     def read(self, source: "str | Table") -> "Table":
         from nearkin import files

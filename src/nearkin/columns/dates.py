@@ -28,7 +28,14 @@ _ZONES = {"Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "C
 _ZONES |= {"EET": 2, "EEST": 3, "MSK": 3, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10}
 _ZONES |= {"AEDT": 11, "NZST": 12, "NZDT": 13, "EDT": -4, "EST": -5, "CDT": -5, "CST": -6}
 _ZONES |= {"MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "AKDT": -8, "AKST": -9, "HST": -10}
+# German, French, Spanish, Italian, Portuguese and Dutch, but only between a day and a year.
+_FOREIGN = r"^(\d\d?)\.?[- ](?:de )?({})[a-z\xe0-\xff]{{0,7}}\.?[- ](?:de )?(\d{{4}})"
+_FOREIGN_MONTHS = (
+    *("j[a\xe4]n|ene|gen", "f[e\xe9][bv]", "m[a\xe4]a?r|mr[zt]", "a[pvb]r", "ma[iyg]|mei"),
+    *("jui?n|giu", "jui?l|lug", "aug|ao[u\xfb]|ago", "se[pt]", "o[cktu]t", "nov", "d[e\xe9i][cz]"),
+)
 _TIDYING = {
+    **{_FOREIGN.format(name): f"$3-{month}-$1" for month, name in enumerate(_FOREIGN_MONTHS, 1)},
     r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* +": "",
     r"(\d)(?:st|nd|rd|th)(?: of)?": "$1",
     r"sept\b": "sep",
@@ -66,8 +73,8 @@ COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d"
 SHAPE = (
     rf"(?i)\d[-/.] ?\d\d?[-/.] ?\d|\d(?:st|nd|rd|th)?(?: of)?[-/. ]*{_MONTH}(?:[-/., ']*\d\d|$)"
     rf"|\b{_MONTH}[-./, ']+\d|^[12]\d{{3}}(?:[-/]\d\d?$|[- ]?[QWM]\d| ?[\u5e74\ub144])"
-    rf"|^(?:\d\d?[-/]|Q\d[-/ ]?)[12]\d{{3}}$|^{COMPACT}(?:$|[T ]\d)"
-)
+    rf"|^(?:\d\d?[-/]|Q\d[-/ ]?)[12]\d{{3}}$|^{COMPACT}(?:$|[T ]\d)|"
+) + _FOREIGN.format("|".join(_FOREIGN_MONTHS))
 
 _SERIAL_ORIGIN = datetime(1899, 12, 30)
 _SERIAL_RANGE = (10_000, 80_000)  # 1927 to 2119; a year or a count is smaller
@@ -81,8 +88,9 @@ class Dates(NamedTuple):
 
 def _tidied(days: pl.Series) -> pl.Series:
     days = days.str.to_lowercase()
-    for pattern, replacement in _TIDYING.items():
-        days = days.str.replace_all(pattern, replacement)
+    if days.str.contains(r"[^\d/.-]").any():
+        for pattern, replacement in _TIDYING.items():
+            days = days.str.replace_all(pattern, replacement)
     return days.str.strip_chars(" -.").str.replace_many(list(_QUARTERS), list(_QUARTERS.values()))
 
 
@@ -211,6 +219,7 @@ def read_dates(
         moments = moments.fill_null(text.str.to_date("%F", strict=False).cast(DTYPE))
         return Dates(moments, None, span_of(moments))
     text = text.str.replace(rf"^({COMPACT})[T ](\d\d)(\d\d)(\d\d)", "$1 $2:$3:$4")
+    text = text.str.replace(r"(\d \d\d)\.(\d\d)\.(\d\d)", "$1:$2:$3")  # as Oracle writes times
     parts = text.str.replace_all("\u202f", " ").str.extract_groups(_PARTS).struct.unnest()
     cells = parts["day"] + parts["year"].fill_null("")
     reader = _Reader(table, column, cells, cells.drop_nulls().unique())
@@ -233,6 +242,19 @@ def from_digits(numbers: pl.Series) -> pl.Series | None:
         return None
     days = numbers.cast(pl.String).str.to_date("%Y%m%d", strict=False)
     return days.cast(DTYPE) if days.count() == numbers.count() else None
+
+
+def serial_years(numbers: pl.Series) -> YearSpan | None:
+    """The years that some numbers span, if they could all be a spreadsheet's counts of days."""
+    low, high = _SERIAL_RANGE
+    if not numbers.dtype.is_numeric() or not low <= (numbers[0] or low) <= high:
+        return None
+    days = from_serials(pl.Series([numbers.min(), numbers.max()]))
+    return None if days.has_nulls() else span_of(days)
+
+
+def to_serials(dates: pl.Series) -> pl.Series:
+    return (dates - _SERIAL_ORIGIN).dt.total_microseconds() / 86_400e6
 
 
 def from_serials(numbers: pl.Series) -> pl.Series:

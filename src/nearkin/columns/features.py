@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from nearkin.columns import places, text
 from nearkin.columns.kinds import ColumnType, type_columns
 from nearkin.columns.measures import Cells, Layout
+from nearkin.columns.positions import Positions
 from nearkin.files import Table
 from nearkin.files.cells import EXACT_INTEGERS, as_text, fold_text, unnamed
 from nearkin.messages import quote
@@ -56,13 +57,15 @@ class Features:
     numeric: list[Feature]  # numbers, dates, lists and places
     categorical: list[Feature]
     texts: list[Feature]
+    positions: Positions | None = None
 
     @classmethod
-    def of(cls, features: list[Feature]) -> "Features":
+    def of(cls, features: list[Feature], positions: Positions | None = None) -> "Features":
         return cls(
             [each for each in features if each.categories is None and each.vocabulary is None],
             [each for each in features if each.categories is not None],
             [each for each in features if each.vocabulary is not None],
+            positions,
         )
 
     @cached_property
@@ -92,8 +95,12 @@ class Features:
         keys: list[Any] = [each.categories for each in self.categorical]
         return [int(each[0] == "") for each in keys]
 
+    def lined_up(self, table: Table) -> Table:
+        return self.positions.lined_up(table) if self.positions else table
+
     def typed(self, table: Table) -> dict[str, pl.Series]:
         """The values of new rows, whose columns may be in any order and spelt another way."""
+        table = self.lined_up(table)
         parts = [part for feature in self.all for part in feature.parts]
         # Categories are matched through their few distinct cells, so their text needs no typing.
         typed = type_columns(table, {each.name: each.type for each in parts if each.type != TEXT})
@@ -101,7 +108,7 @@ class Features:
             if feature.longitude:
                 places.check_degrees(table, [typed[part.name][1] for part in feature.parts])
         return {
-            name: unnamed(typed[name][1] if name in typed else table.frame[table.column(name)])
+            name: unnamed(typed[name][1]) if name in typed else table.cells(table.column(name))
             for name in self.names
         }
 

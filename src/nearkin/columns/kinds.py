@@ -14,7 +14,7 @@ from nearkin.columns import bounds, dates, lists, numbers, times
 from nearkin.columns.centuries import YearSpan
 from nearkin.files.cells import MISSING, as_text, only, unnamed
 from nearkin.files.errors import FileError
-from nearkin.files.numerals import parse_numbers
+from nearkin.files.numerals import CURRENCY, parse_numbers
 from nearkin.files.table import Table
 from nearkin.messages import counted, option, quote
 
@@ -37,7 +37,7 @@ class ColumnType(NamedTuple):
     width: int | None = None  # of a list
     unit: str | None = None  # written beside each number
     gaps: tuple[str, ...] = ()  # words that stand for no number, in lower case
-    years: YearSpan | None = None  # of dates
+    years: YearSpan | None = None  # of dates, or of numbers that may count days
 
     @classmethod
     def from_state(cls, state: Any) -> "ColumnType":
@@ -140,7 +140,7 @@ def _likely_type(text: pl.Series) -> ColumnType | None:
         "list": lists.SHAPE,
         "date": dates.SHAPE,
         times.CLOCK: times.SHAPE,
-        "number": rf"^[^\p{{L}}]{{0,4}}\d|{bounds.SHAPE}",
+        "number": rf"^[^\p{{L}}]{{0,4}}(?:{CURRENCY}[-( ]*)?\d|{bounds.SHAPE}",
     }
     for kind, shape in shapes.items():
         fits = sample.str.contains(shape)
@@ -164,9 +164,11 @@ def _parse(table: Table, column: str, text: pl.Series, like: ColumnType, is_give
     if like.kind == "date":
         trained = (like.format, like.years) if is_given else None
         values, order, years = dates.read_dates(table, column, text, trained)
-        if is_given and not values.count():
-            values = dates.from_serials(parse_numbers(text, ".").values)
-            table.warn(f"{table.where(column=column)}: read numbers as a spreadsheet's dates")
+        if values.count() < text.count():
+            serials = dates.from_serials(parse_numbers(only(text, values.is_null()), ".").values)
+            if serials.count():
+                values = values.fill_null(serials)
+                table.warn(f"{table.where(column=column)}: read numbers as a spreadsheet's dates")
         return ColumnType("date", order, years=years), values
     if like.kind == "boolean":
         true = _TRUE + (["yes", "y", "t", "1"] if is_given else [])
@@ -209,10 +211,14 @@ def _with_bounds(
     return cells, found._replace(gaps=gaps), values
 
 
+def _present(words: pl.Series) -> pl.Series:
+    return only(words, ~words.str.to_lowercase().is_in([*MISSING, "[]"]))
+
+
 def _written(table: Table, column: str, cells: pl.Series, like: ColumnType | None) -> Typed:
     """A column that has to be typed from its text."""
     words = as_text(cells)
-    text = only(words, ~words.str.to_lowercase().is_in([*MISSING, "[]"]))
+    text = _present(words)
     if not text.count():
         return _all_missing(table, column, like)
     wanted = like or _likely_type(text)
@@ -244,6 +250,24 @@ def _written(table: Table, column: str, cells: pl.Series, like: ColumnType | Non
             f"{text.count() - values.count() - 1:,} more cells, so the column is read as text"
         )
     return ColumnType("text"), words
+
+
+def _are_dates(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return cells.dtype in (pl.Date, pl.Datetime)
+    text = _present(as_text(cells))
+    return bool(text.count()) and _likely_type(text) == ColumnType("date")
+
+
+def _as_serials(table: Table, column: str, cells: pl.Series, like: ColumnType) -> Typed:
+    """New rows' dates, where the training rows lost their format and have counts of days."""
+    kind = ColumnType("date", years=like.years)
+    _, days = _stored(table, column, cells, kind) or _written(table, column, cells, kind)
+    table.warn(
+        f"{table.where(column=column)}: read dates as a spreadsheet's counts of days, "
+        "like the numbers in the training rows"
+    )
+    return like._replace(format=None), dates.to_serials(days)
 
 
 def _remember(table: Table, column: str, found: ColumnType) -> None:
@@ -286,10 +310,14 @@ def type_columns(
             found = _all_missing(table, column, like)
         elif column in plain:
             found = ColumnType("number", plain[column].mark), plain[column].values
+        elif like and like.kind == "number" and like.years and _are_dates(cells):
+            found = _as_serials(table, column, cells, like)
         else:
             found = _stored(table, column, cells, like) or _written(table, column, cells, like)
         if like is None and (days := dates.from_digits(found[1])) is not None:
             found = ColumnType("date", years=dates.span_of(days)), days
+        elif like is None and found[0].kind == "number" and found[0].format != times.CLOCK:
+            found = found[0]._replace(years=dates.serial_years(found[1])), found[1]
         elif like and like.kind == "date":
             dates.check_century(table, column, found[1], like.years)
         _remember(table, column, found[0])

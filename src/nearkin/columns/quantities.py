@@ -1,6 +1,6 @@
 """A label column as quantities, and predictions written as its cells are."""
 
-import unicodedata
+import re
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearkin.columns.kinds import ColumnType, type_column
 from nearkin.files import Table
-from nearkin.files.cells import unnamed
+from nearkin.files.cells import as_text, unnamed
 from nearkin.files.errors import FileError
 
 _NUMBER = ColumnType("number")
@@ -64,8 +64,9 @@ def spelt(table: Table, column: str, labelled: NDArray[np.int64], values: pl.Ser
     kind = type_column(table.take(labelled), column, _NUMBER)[0] if len(labelled) else _NUMBER
     shown = values.drop_nulls().to_numpy() * (100 if kind.unit == "%" else 1)
     unit = kind.unit or ""
-    is_prefix = len(unit) == 1 and unicodedata.category(unit) == "Sc" and kind.format != ","
-    pattern = unit + "{}" if is_prefix else "{}" + " " * (unit not in ("", "%")) + unit
+    cells = as_text(table.frame[column].gather(labelled[:1]))
+    before = re.match(rf"[-+(]?({re.escape(unit)} ?)", cells[0]) if unit else None
+    pattern = before[1] + "{}" if before else "{}" + " " * (unit not in ("", "%")) + unit
     texts = [pattern.format(f"{value:.15g}".replace(".", kind.format or ".")) for value in shown]
     return (
         pl.Series(dtype=pl.String)

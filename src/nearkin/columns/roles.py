@@ -19,6 +19,7 @@ from nearkin.columns.features import (
 )
 from nearkin.columns.kinds import ColumnType, other_readings, type_columns
 from nearkin.columns.measures import Cells
+from nearkin.columns.positions import Positions
 from nearkin.columns.times import CLOCK
 from nearkin.files import Table
 from nearkin.files.cells import MISSING, as_text, only, unnamed, widened
@@ -129,7 +130,10 @@ def assign_roles(table: Table, examples: Examples, choices: ColumnChoices) -> Ro
         usable = {
             name: each or prose.feature(name, values[name]) for name, each in last_resorts.items()
         }
-    for name in _lacking(examples.new, {name: typed[name][0] for name in usable}, values):
+    label = next((name for name, what in choices.reserved.items() if what == "label"), None)
+    positions = Positions.of(table, label)
+    new = positions.lined_up(examples.new) if positions else examples.new
+    for name in _lacking(new, {name: typed[name][0] for name in usable}, values):
         if name not in forced and len(usable) > 1:
             table.warn(f"{table.where(column=name)} is {LACKING}, so it is left out")
             left_out[name] = LACKING
@@ -147,7 +151,7 @@ def assign_roles(table: Table, examples: Examples, choices: ColumnChoices) -> Ro
             f"add one, or name one in {option('features')}"
         )
     features = Features.of(
-        list(usable.values()) if choices.as_given else _with_places(usable, values)
+        list(usable.values()) if choices.as_given else _with_places(usable, values), positions
     )
     cells = features.cells(_Labelled(columns, examples, widen=table.is_compact))
     return Roles(features, cells, left_out, missing)

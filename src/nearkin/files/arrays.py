@@ -3,7 +3,7 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from tokenize import TokenError
 from typing import IO, Any, NamedTuple
@@ -141,12 +141,12 @@ def _array(cells: pl.Series, before: NDArray[Any] | None) -> NDArray[Any]:
     return array
 
 
-def _save_npz(arrays: dict[str, NDArray[Any]], stream: IO[bytes]) -> None:
-    # Not numpy.savez, whose own keywords would clash with a column called `file`.
-    with zipfile.ZipFile(stream, "w") as archive:
-        for key, array in arrays.items():
-            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+def check_names(columns: Iterable[str]) -> None:
+    if taken := {"file", "allow_pickle"}.intersection(columns):  # the keywords of numpy.savez
+        raise FileError(
+            f"NumPy cannot save a column called {quote(min(taken))} in .npz: "
+            "rename it, or write .parquet"
+        )
 
 
 def _save_npy(arrays: dict[str, NDArray[Any]], count: int, stream: IO[bytes]) -> None:
@@ -174,4 +174,5 @@ def arrays_writer(stream: IO[bytes], format: str, like: Table | None) -> Iterato
     elif clash := sorted(arrays.keys() & others.keys()):
         raise FileError(f"a new column would replace the array {quote(clash[0])}: rename the array")
     else:
-        _save_npz(arrays | others, stream)
+        check_names(arrays)
+        np.savez(stream, **arrays, **others)  # type: ignore[arg-type]

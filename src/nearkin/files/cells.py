@@ -3,6 +3,7 @@
 import json
 import numbers
 from datetime import date, datetime
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,13 @@ from numpy.typing import NDArray
 
 # Missing in a column of numbers, dates, booleans or lists. In text, NA may be Namibia.
 MISSING = frozenset(
-    {"", "?", "-", "--", "\u2013", "\u2014", ".", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat"}
-    | {"null", "none", "missing", "\\n"}
-    | {
-        "#n/a",
-        "#div/0!",
-        "#value!",
-        "#ref!",
-        "#name?",
-        "#num!",
-        "#null!",
-        "#nv",
-        "#spill!",
-        "#calc!",
-    }
+    [
+        *("", "?", "-", "--", "\u2013", "\u2014", ".", "na", "n/a", "n.a.", "<na>", "nan", "-nan"),
+        *("nat", "null", "none", "missing", "\\n", *(f".{letter}" for letter in ascii_lowercase)),
+        *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"),
+        *("#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#n/d", "#\xa1valor!", "#\xa1div/0!"),
+        *(f"err:{code}" for code in (502, 503, 504, 508, 511, 522)),
+    ]
 )
 PADDING = " \t\r\n\x00\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 EXACT_INTEGERS = 2**53
@@ -89,8 +83,9 @@ def as_text(cells: pl.Series) -> pl.Series:
             unnamed(cells).fill_nan(None).cast(pl.String).str.strip_suffix(".0").alias(cells.name)
         )
     text = flattened(cells).cast(pl.String).str.strip_chars(PADDING)
-    if text.str.starts_with("'").any():  # single quotes, or the mark that keeps a formula as text
-        text = text.str.replace(r"(?s)^'(?:([^']*)'|([-+=@].+))$", "$1$2")
+    # Single quotes, and the marks that keep a formula or a code such as 007 as text.
+    if (text.str.starts_with("'") | text.str.starts_with('="')).any():
+        text = text.str.replace(r"""(?s)^(?:'([^']*)'|'([-+=@].+)|="([^"]*)")$""", "$1$2$3")
     if not is_ascii(text):
         text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
     return only(text, text != "").alias(cells.name)

@@ -1,6 +1,7 @@
 """Writing CSV and its relatives, in the dialect that was read."""
 
 import codecs
+import re
 import sys
 from collections.abc import Callable
 from typing import IO, Any
@@ -8,17 +9,19 @@ from typing import IO, Any
 import polars as pl
 
 from nearkin.files.cells import by_position, flattened
+from nearkin.files.dialects import SINGLE_QUOTED, Dialect
 from nearkin.files.errors import FileError
 from nearkin.files.numerals import file_mark
 from nearkin.files.portion import Portion, Write
 from nearkin.files.source import extension_of
-from nearkin.files.table import Dialect, Table
+from nearkin.files.table import Table
 from nearkin.messages import printable, quote
 
 # What a spreadsheet would try to calculate, and of that what could call a function or a program.
 _FORMULA = r"^\s*(?:=.|[-+@].*[\p{L}\d])"
 _CALL = r"^\s*(?:=.|[-+@].*(?:\p{L}\(|\|))"
 _SIGNED_NUMBER = r"^\s*[-+]\p{Sc}?[\d.,]+(?:[eE][-+]?\d+)? ?[%\p{Sc}]?\s*$|^-[\d:.]+$"
+_QUOTED = rf'"({SINGLE_QUOTED})"(?!")|"(?:[^"]|"")*"'  # a cell in single quotes needs no more
 
 
 def _kept_as_text(text: pl.Series, pattern: str, among: Any = None) -> pl.Series:
@@ -43,13 +46,16 @@ def _writer(
         is_bare = dialect.has_bare_quotes and not any(
             cells.dtype == pl.String and cells.str.contains(r"[\t\r\n]").any() for cells in frame
         )
-        return frame.write_csv(
+        text = frame.write_csv(
             include_header=False,
             separator=dialect.separator,
             line_terminator=dialect.line_end,
             null_value='""' if dialect.separator == " " else "",
             quote_style="never" if is_bare else "necessary",
         )
+        if dialect.has_single_quotes:
+            return re.sub(_QUOTED, lambda found: found[1] or found[0], text)
+        return text
 
     def prepare(name: str, cells: pl.Series, filled: Any) -> pl.Series:
         cells = flattened(cells)

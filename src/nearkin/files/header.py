@@ -3,6 +3,7 @@
 Each cell is compared with the column under it. A word above numbers is a name, and so is a word
 that a column of categories never repeats. A number above numbers is data, and so is a category that
 comes again. Names may be numbers too (years, wavelengths, 0 1 2), but then they run in order.
+Where no cell comes again, a sentence above sentences, or a code above such codes, may be data.
 """
 
 import re
@@ -12,7 +13,9 @@ from itertools import pairwise
 from nearkin.files.shapes import Cells, Sample, is_value, shape
 
 _YEARS = range(1800, 2101)
-_USUAL_NAME = re.compile(r"(?i)id|name|label|class|target|kind|type|category|species|group|sample")
+_USUAL_NAME = re.compile(
+    r"(?i)id|name|label|class|target|kind|type|category|species|group|sample|text"
+)
 
 
 def _floats(cells: list[str]) -> list[float]:
@@ -68,14 +71,14 @@ def _numbers_are_names(row: Cells, below: Sample, has_other_names: bool) -> bool
     return None if foreign and has_other_names else False
 
 
-def is_header(row: Cells, below: Sample) -> bool | None:
-    """True for names and False for data. None if it could be either."""
+def is_header(row: Cells, below: Sample, default: bool = True) -> bool | None:
+    """True for names and False for data, None with evidence both ways and `default` with none."""
     if not below.rows:
-        return not any(map(is_value, row.values()))
+        return default and not any(map(is_value, row.values()))
     counting = [str(number) for number in range(len(row))]
     if len(row) > 3 and list(row.values()) == counting and row not in below.rows:
         return True  # as pandas names columns
-    names = unseen = repeated = echoes = 0
+    names = unseen = repeated = echoes = alike = 0
     numbers: Cells = {}
     for at, cell in row.items():
         column, own = below[at], shape(cell)
@@ -92,16 +95,20 @@ def is_header(row: Cells, below: Sample) -> bool | None:
         else:
             echoes += cell in column.counts
             unseen += cell not in column.counts and bool(_USUAL_NAME.fullmatch(cell))
+            alike += cell not in column.counts and column.resembles(cell)
     if 0 not in row and below[0].cells[:2] == ["0", "1"]:
         unseen += 1  # pandas leaves its index unnamed
 
     if not numbers:
         if repeated > 3 * unseen and not names:
             return False
-        if repeated >= max(names + unseen, 1 + bool(names)):
-            return None
-        lacks_label = below[max(row) + 1].has_categories
-        return None if not names + unseen and (2 * echoes > len(row) or lacks_label) else True
+        if names:
+            return None if repeated >= max(names + unseen, 2) else True
+        if unseen:
+            return None if repeated or alike >= unseen else True
+        if echoes and 2 * (echoes + alike) > len(row) > 1:
+            return False
+        return None if echoes or alike or below[max(row) + 1].has_categories else default
     if repeated:
         return None if names else False
     are_names = _numbers_are_names(numbers, below, bool(names or unseen))

@@ -91,6 +91,10 @@ def check_output(
             lost.append("what was changed in it after it was read")
     if lost:
         refuse_loss(target, lost)
+    if format == "npz" and like is not None:
+        from nearkin.files.arrays import check_names
+
+        check_names(like.frame.columns)
     if format is None:
         raise FileError(f"cannot tell how to write {target}: end it in one of {' '.join(WRITTEN)}")
 

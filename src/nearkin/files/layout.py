@@ -14,29 +14,18 @@ from nearkin.files import limits
 from nearkin.files.cells import PADDING
 from nearkin.files.errors import FileError
 from nearkin.files.header import is_header, shows_names
+from nearkin.files.names import match_name, position_in
 from nearkin.files.shapes import NOTE, Cells, Row, Sample, filled, is_value, shape
 from nearkin.files.source import Source
+from nearkin.files.subheadings import MORE_NAMES, joined_names, subheadings
 from nearkin.messages import option, quote, warn
 
 HEAD_ROWS = 100
-_ONE_UNIT = (
-    r"(?:[kMGcdm\u00b5\u03bcun]?(?:m|g|s|[lL]|mol|Pa|Hz|W|Wh|J|V|A|N|B|cal|bar)|h|hrs?|min|sec|d|yrs?"
-    r"|(?i:(?:year|month|week|day|hour|minute|second|gram|met(?:re|er)|lit(?:re|er)|degree|unit)s?"
-    r"|count|percent|pp[mb]|psi|[rb]pm|mph|mmHg|in|ft|lbs?|oz|ha|t|dB|pcs|usd|eur|gbp|deg ?[cf]?)"
-    r"|[\u00b0\u00ba] ?[CF]?|[CFK%\u2030$\u20ac\u00a3\u00a5])\^?-?[23\u00b2\u00b3]?"
-)
-_UNIT = re.compile(rf"[\[(][^\d].*[\])]|(?:{_ONE_UNIT}|1(?=/))(?:[/ *\u00b7]{_ONE_UNIT})*")
-_TYPE = re.compile(
-    r"discrete|continuous|string|str|text|time|date(?:time)?|(?:int|float)\d*|integer|double|real"
-    r"|numeric|number|nominal|categor(?:y|ical)|bool(?:ean)?|object|<[a-z]{3,4}>",
-    re.IGNORECASE,
-)
-_ORANGE_FLAGS = re.compile(r"(?:(?:class|meta|ignore|weight|[cmiw]|\S+=\S*) *)+")
-_RULE = re.compile(r":?[-=]{3,}[-=+:]*")
 
 
 class Arrangement(NamedTuple):
     header: dict[str, str]  # for every column of the grid: our name, and the text that was saved
+    start: int  # the table's first row, from 0
     skipped: int  # rows before the first row of data
     beside: list[str]  # columns that hold notes, not data
     has_names: bool
@@ -49,7 +38,8 @@ def usual_width(widths: Sequence[int]) -> int:
 
 
 def _is_comment(row: Cells) -> bool:
-    return row.get(0, "").startswith("#") and shape(row[0]) == "word"
+    text = row.get(0, "")
+    return text.startswith("#") and (shape(text) == "word" or (len(row) == 1 and "##" in text))
 
 
 def _names_every_value(row: Cells, below: Sample) -> bool:
@@ -96,6 +86,9 @@ def _first_row(rows: list[Cells]) -> int:
     start = used[0]
     for place, number in enumerate(used[1:40], 1):
         above = [rows[other] for other in used[:place]]
+        records = sum(len(row) > 1 and any(map(is_value, row.values())) for row in above)
+        if records > 3 * (len(used) - place):
+            break  # the table is above, and these are its footnotes
         if _is_title(above, rows[number], Sample(rows[number + 1 :]), not rows[number - 1]):
             start = number
     return start
@@ -121,37 +114,6 @@ def _beside(rows: list[Cells]) -> set[int]:
         if group is not main and is_brief:
             found |= group
     return found
-
-
-def _rows_under_names(rows: list[Cells], width: int) -> tuple[int, str]:
-    """How many rows describe the columns, and what they hold."""
-    first, second, below = [*rows, {}][0], [*rows, {}, {}][1], Sample(rows[2:])
-    cells = first.values()
-    if not cells:
-        return 0, ""
-    if all(map(_RULE.fullmatch, cells)):
-        return 1, "a rule"
-    if all(cell in ("c", "d", "s", "t") or _TYPE.fullmatch(cell) or " " in cell for cell in cells):
-        is_flags = all(map(_ORANGE_FLAGS.fullmatch, second.values())) and len(second) < width
-        is_foreign = 2 * sum(cell in below[at].counts for at, cell in first.items()) < len(first)
-        is_named = any(" " not in cell for cell in cells) or "class" in second.values()
-        if is_flags and is_foreign and is_named and below.rows and len(first) >= width - 1:
-            return 2, "Orange's rows of types"
-    below = Sample(rows[1:])
-    if any(cell in below[at].counts for at, cell in first.items() if cell != "-"):
-        return 0, ""
-    if len(first) == width and all(map(_TYPE.fullmatch, cells)) and below.has_values:
-        return 1, "a row of types"
-    units = [at for at, cell in first.items() if _UNIT.fullmatch(cell)]
-    others = [at for at, cell in first.items() if at not in units and cell != "-"]
-    if (
-        any(below[at].has_values for at in units)
-        and all(below[at].has_values or first[at][0] in "[(" for at in units)
-        and all(below[at].has_values and shape(first[at]) == "word" for at in others)
-        and len(units) >= len(others)
-    ):
-        return 1, "a row of units"
-    return 0, ""
 
 
 def _has_row_names(names: Row, body: Sequence[Row]) -> bool:
@@ -184,7 +146,19 @@ def _decide_header(source: Source, row: Cells, below: list[Cells], number: int) 
     is_joined = shows_names(row, others) and (
         others.has_values or 10 * below.count(row) <= len(below)
     )
-    found = is_joined or is_header(row, Sample(below))
+    sample, expected = Sample(below), source.options.expected
+    found = is_joined or is_header(row, sample)
+    if found is None or (found and not is_joined and is_header(row, sample, False) is False):
+        fresh = [cell for at, cell in row.items() if cell not in sample[at].counts]
+        if any(match_name(name, fresh) for name in expected):
+            return True
+        if any(position_in(name) is not None for name in expected):
+            found = False
+        elif found and sample.rows:
+            warn(
+                f"{source.name}: row {number} is taken for the names of the columns; "
+                f"give {option('header', False)} if it is data"
+            )
     if found is None:
         raise FileError(
             f"{source.name}, row {number}: {quote(', '.join(row.values()))} may be column names "
@@ -224,17 +198,22 @@ def find_layout(head: Sequence[Row], source: Source) -> Arrangement:
             f"{name}: what is beside the table ({quote(note)}) was left out",
         )
 
-    top, described, what = rows[start], 0, ""
+    top, described = rows[start], []
     if source.options.header is not False:
         if not beside and _has_row_names(first, head[start + 1 :]):
             shifted = {at + 1: cell for at, cell in top.items()}
             if source.options.header or is_header(shifted, Sample(rows[start + 1 :])):
                 first, top = ["", *first], shifted
-        described, what = _rows_under_names(rows[start + 1 :], len(top))
-    body = rows[start + 1 + described :]
+        described = subheadings(top, rows[start + 1 :])
+        if MORE_NAMES in described and is_header(top, Sample(rows[start + 4 :])) is False:
+            described = []
+    body = rows[start + 1 + len(described) :]
     has_names = bool(described) or _decide_header(source, top, body, start + 1)
-    if described:
-        source.leave_out(what, f"{name}, row {start + 2}: left out as {what}")
+    for number, what in enumerate(described, start + 2):
+        source.leave_out(what, f"{name}, row {number}: left out as {what}")
+    if described[:1] == [MORE_NAMES]:
+        joined = joined_names(top, rows[start + 1])
+        first = [joined.get(at) for at in range(max(len(first), max(joined) + 1))]
     width = max(len(first), max(beside, default=-1) + 1)
     if not has_names:
         body = rows[start:]
@@ -247,7 +226,8 @@ def find_layout(head: Sequence[Row], source: Source) -> Arrangement:
     whole = [row for row in body if len(row) > 1 or len(top) == 1]
     return Arrangement(
         header,
-        start + has_names + described,
+        start,
+        start + has_names + len(described),
         [column for at, column in enumerate(header) if at in beside],
         has_names,
         Sample([row for row in whole if not re.match(NOTE, row.get(0, ""))] or whole),

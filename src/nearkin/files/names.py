@@ -1,5 +1,6 @@
 """Column names as people type them."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
@@ -17,6 +18,13 @@ def fold_name(name: str) -> str:
     """
     folded = "".join(unicodedata.normalize("NFKC", name).casefold().split())
     return folded[:1] + folded[1:].replace("_", "")
+
+
+def position_in(name: str) -> int | None:
+    """From 0, if the name is one like `column 3`, as a column with none of its own is called."""
+    return (
+        int(found[1]) - 1 if (found := re.fullmatch(r"column(\d{1,6})", fold_name(name))) else None
+    )
 
 
 def matches(wanted: str, names: Iterable[str]) -> list[str]:

@@ -9,8 +9,12 @@ from nearkin.files.cells import EXACT_INTEGERS, is_ascii, only, whole_as_integer
 from nearkin.files.table import Table
 
 OTHER_MARK = {".": ",", ",": "."}
+CURRENCY = (
+    r"(?:[A-Z]{1,2}\$|\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR"
+    r"|kr\.?|Rs\.?|Fr\.)"
+)
 _PARTS = (
-    r"^(?<before>[-+(]?) ?(?<currency>\p{Sc}?) ?(?<sign>[-+(]?)"
+    rf"^(?<before>[-+(]?) ?(?<currency>{CURRENCY}?) *(?<sign>[-+(]?)"
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.,]?(?:[eE][-+]?[0-9]+)?)"
     r"(?<after>[-)]?) ?(?<unit>[%\p{Sc}]|[\p{L}°][\p{L}/]{0,9}[23]?)?(?<end>\)?)$"
 )
@@ -47,6 +51,9 @@ def parse_numbers(text: pl.Series, mark: str) -> Numbers:
     if not is_ascii(text):
         text = text.str.normalize("NFKC")
         text = text.str.replace_many(["\u2212", "\u2013", "\u2019"], ["-", "-", "'"])
+    if text.str.contains(r"[-R]$").any():  # as accounts write nought, a credit and a debit
+        text = text.str.replace(r"^(\p{Sc}) *-$", "${1}0").str.replace(r"(\d) ?CR$", "$1")
+        text = text.str.replace(r"(\d) ?DR$", "$1-")
     parts = text.str.extract_groups(_PARTS).struct.unnest()
     digits = parts["digits"]
     units = parts["currency"] + parts["unit"].fill_null("")

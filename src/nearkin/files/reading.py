@@ -1,7 +1,7 @@
 """Any table that a user has, whole or in batches."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semic
 def _delimited(source: Source, whole: bool, compact: bool) -> Iterator[Table]:
     from nearkin.files.compact import SMALLEST_BYTES, read_compact
     from nearkin.files.delimited import read_delimited
-    from nearkin.files.trimming import without_totals
+    from nearkin.files.totals import without_totals
 
     if compact and source.path.stat().st_size >= SMALLEST_BYTES:
         yield without_totals(read_compact(source), source)
@@ -98,6 +98,7 @@ def read(
     sheet: str | None = None,
     header: bool | None = None,
     separator: str | None = None,
+    expected: Sequence[str] = (),
     compact: bool = False,
 ) -> Table:
     """The table in a file, on standard input (`"-"`) or in a frame, with its cells unchanged.
@@ -109,23 +110,15 @@ def read(
         sheet: Of a workbook. By default the visible one with most cells.
         header: Whether the table's first row holds names. By default the rows under it decide.
         separator: One character, "tab", or "space" for any run of spaces.
+        expected: Columns that will be asked for, which settle a first row that is in doubt.
         compact: Whether to hold a large delimited file's plain numbers as numbers, in a third of
             the memory. `write(..., like=table)` still gives their text back.
     """
-    options = ReadSettings(encoding, decimal, sheet, header, separator)
+    options = ReadSettings(encoding, decimal, sheet, header, separator, expected)
     (table,) = _read(source, options, whole=True, compact=compact)
     return table
 
 
-def read_batches(
-    source: Any,
-    *,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
-    header: bool | None = None,
-    separator: str | None = None,
-) -> Iterator[Table]:
+def read_batches(source: Any, **options: Any) -> Iterator[Table]:
     """`read` in one or more batches. Delimited, Parquet and .npy files are never held whole."""
-    options = ReadSettings(encoding, decimal, sheet, header, separator)
-    return _read(source, options, whole=False, compact=False)
+    return _read(source, ReadSettings(**options), whole=False, compact=False)

@@ -21,6 +21,9 @@ from nearkin.files.source import Source, blaming
 from nearkin.files.table import Table, saved_by
 
 _BETWEEN = re.compile(r"[\s,:]*")
+_WRAPPED = (
+    r'\{\s*(?:"[^"]*":\s*\{\s*"0":|.*"data":\s*\[\s*[\[{])'  # as pandas and servers save rows
+)
 _DECODER = json.JSONDecoder()
 
 
@@ -60,6 +63,12 @@ def _records(source: Source) -> dict[int, Any]:
                 read.beyond.append("its comments")
             elif text:
                 texts[number] = text.removesuffix(",").rstrip()
+    first = next(iter(texts.values()), "")
+    if first == "{" or (len(texts) == 1 and re.match(_WRAPPED, first)):
+        raise FileError(
+            f"{name} is not a list of rows: save an array of objects, or one object a line, "
+            "as pandas does with orient='records'"
+        )
     read.saved = lambda: texts
     return {number: _parse(text, name, number) for number, text in texts.items()}
 

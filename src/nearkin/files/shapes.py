@@ -15,17 +15,18 @@ Shape: TypeAlias = Literal["number", "figure", "word", "missing"]
 _NUMBER = re.compile(r"[<>=(\u2264\u2265 ]*[-+\u2212]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)]?")
 # Digits with other punctuation: a date, a time, a range, a price or a list.
 _FIGURE = re.compile(r"[^\w#]{0,3}\d[\W\deETZ]*(?:[ap]m)?", re.IGNORECASE)
+RULE = r"[:+]?(?:[-=]{3}|[-=]{2}[:+])[-=+:]*"
 NOTE = (
-    r"(?i)^\s*(?:#|[*\u2020\u00a9]|//|\(\d+ rows?|copyright |(?:generated|exported|downloaded) "
+    rf"(?i)^\s*(?:#|[*\u2020\u00a9]|//|{RULE}$|\(\d+ rows?|\d+ rows? (?:selected|in set)"
+    r"|copyright |(?:generated|exported|downloaded) |completion time:"
     r"|(?:(?:data )?sources?|(?:foot)?notes?|quelle|fuente|fonte|updated|n\.?b\.?) ?:)"
 )
-_NO_READING = re.compile(r"[<>].*|n\.?d\.?|b[dq]l|blq|lo[dq]|[-+]?inf", re.IGNORECASE)
+_NO_READING = re.compile(r"[<>].*|n\.?d\.?|b[dq]l|blq|lo[dq]|[-+]?inf|#\S+[!?]|##+", re.IGNORECASE)
 
 
-def filled(row: Row) -> Cells:
-    return {
-        column: text for column, cell in enumerate(row) if (text := (cell or "").strip(PADDING))
-    }
+def filled(row: Sequence[object]) -> Cells:
+    texts = ("" if cell is None else str(cell).strip(PADDING) for cell in row)
+    return {column: text for column, text in enumerate(texts) if text}
 
 
 def shape(cell: str) -> Shape:
@@ -43,6 +44,10 @@ def _shape(cell: str) -> Shape:
 
 def is_value(cell: str) -> bool:
     return shape(cell) in ("number", "figure")
+
+
+def _pattern(cell: str) -> str:
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", cell[:100]))
 
 
 class Column:
@@ -74,6 +79,13 @@ class Column:
     @cached_property
     def has_phrases(self) -> bool:
         return self.shape == "word" and 5 * sum(" " in c for c in self.cells) > len(self.cells)
+
+    def resembles(self, cell: str) -> bool:
+        """Whether a cell is a sentence among sentences, or a code among such codes."""
+        if self.has_phrases and len(cell.split()) > 3:
+            return not cell.endswith(("?", ":", ")"))
+        is_code = re.search(r"[\d@/]", cell) is not None
+        return is_code and [_pattern(cell)] * 2 == list(map(_pattern, self.cells[:2]))
 
 
 class Sample(dict[int, Column]):

@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO, Any, NamedTuple
 from xml.etree import ElementTree
 
 MAKER, METHOD_SHEET = "nearkin", "Method and score"  # how a workbook of ours is known
@@ -29,11 +30,23 @@ _FORMATTING = re.compile(
     rb"|sheetFormatPr|sheetData|row|c|v|is|t|f|pageMargins)[ />])"
     rb'| s="[1-9]| t="e"| (?:hidden|customHeight|outlineLevel)="[1t]'
 )
+_COLUMN = re.compile(rb"<(?:\w+:)?col ([^>]*)>")
+# Records of BIFF8: a worksheet's start, its size, and a formula.
+_XLS_SHEET = b"\x09\x08\x10\0\0\6\x10\0"
+_XLS_SIZE = re.compile(rb"(?s)\x00\x02\x0e\x00..\0\0(..[\0\1]\0.\0.[\0\1])\0\0")
+_XLS_FORMULA = re.compile(rb"(?s)\x06\0(?=(.[\0-\x1f]...\0.{10}.\0.{6}))")
 _TABLE, _OFFICE = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{part}:1.0}}" for part in ("table", "office")
 )
 
 Place = tuple[int, int]  # a row and a column, from 0
+
+
+class SavedSheet(NamedTuple):
+    content: bytes  # the whole workbook, for its styles
+    columns: dict[str, int]  # where each is in the sheet, from 0
+    names_row: int | None
+    mixed: dict[str, list[Any]]  # every value of the columns that have several types
 
 
 @dataclass
@@ -70,7 +83,7 @@ def _survey_xlsx_sheet(archive: zipfile.ZipFile, member: str, is_stale: bool) ->
         wide = set(re.findall(rb' r="([A-Z]{2,3})[0-9]+"[^>/]*>', block))
         end = block.rfind(b"v></")
         end = max(end, block.rfind(b"is></", max(end, 0)))
-        last = _FILLED_CELL.findall(block, max(end - 65536, 0), end + 1)
+        last = _FILLED_CELL.findall(block, max(block.rfind(b"row ", 0, end), 0), end + 1)
         wide.update(letters for letters, _ in last + _FILLED_CELL.findall(block, 0, 4096))
         found.columns = max([found.columns, *map(_column_number, wide)])
         found.rows = max([found.rows, *(int(row) for _, row in last)])
@@ -130,15 +143,23 @@ def _survey_ods(archive: zipfile.ZipFile) -> dict[str, Survey]:
     return surveys
 
 
-def _survey_xls(content: bytes) -> dict[str, Survey]:
+def _survey_xls(content: bytes) -> dict[str | int, Survey]:
     """Each sheet declares its size, and a cell takes six bytes or more."""
-    records = re.findall(rb"(?s)\x00\x02\x0e\x00..\0\0(..[\0\1]\0.\0.[\0\1])\0\0", content)
-    sizes = [struct.unpack("<I2xH", record) for record in records]
-    return {"": Survey(len(content) // 6, *max(sizes, key=lambda s: s[0] * s[1], default=(0, 0)))}
+    surveys: dict[str | int, Survey] = {}
+    for number, sheet in enumerate(content.split(_XLS_SHEET)[1:]):
+        size = _XLS_SIZE.search(sheet)
+        found = Survey(len(sheet) // 6, *(struct.unpack("<I2xH", size[1]) if size else (0, 0)))
+        records = (struct.unpack("<3H2x8s6xH", each) for each in _XLS_FORMULA.findall(sheet))
+        formulas = [record[1:4] for record in records if record[0] == record[4] + 22]
+        # A program that does not calculate saves empty text as the result of every formula.
+        if all(result == b"\3\0\0\0\0\0\xff\xff" for _, _, result in formulas):
+            found.unsaved = [(row, column) for row, column, _ in formulas]
+        surveys[number] = found
+    return surveys
 
 
-def survey(path: Path) -> dict[str, Survey]:
-    """By the name of each sheet, or under no name where only the largest is known."""
+def survey(path: Path) -> dict[Any, Survey]:
+    """By the name of each sheet, or in an .xls file by its number."""
     if not zipfile.is_zipfile(path):
         return _survey_xls(path.read_bytes())
     with zipfile.ZipFile(path) as archive:
@@ -149,6 +170,17 @@ def survey(path: Path) -> dict[str, Survey]:
         is_stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
         members = _sheet_members(archive).items()
         return {title: _survey_xlsx_sheet(archive, member, is_stale) for title, member in members}
+
+
+def column_widths(stream: IO[bytes], title: str) -> list[tuple[range, float]]:
+    with zipfile.ZipFile(stream) as archive:
+        start = next(_blocks(archive, _sheet_members(archive)[title]))
+    columns = (dict(re.findall(rb'(\w+)="([^"]*)"', each)) for each in _COLUMN.findall(start))
+    return [
+        (range(int(each[b"min"]) - 1, int(each[b"max"])), float(each[b"width"]))
+        for each in columns
+        if b"width" in each
+    ]
 
 
 def beyond_values(path: Path, *, with_formatting: bool) -> list[str]:

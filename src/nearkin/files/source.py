@@ -9,7 +9,7 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from io import BufferedIOBase
 from pathlib import Path
@@ -39,6 +39,7 @@ WRITTEN = {
 _BINARY = (b"PK\x03\x04", b"\x93NUMPY", b"PAR1\x15", b"\xd0\xcf\x11\xe0")
 _JSON_ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*\{")
 _ARFF = re.compile(rb"(?i)(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+@relation\s")
+_MARKUP = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|\?xml|table|meta)[ >]")
 _LIBSVM = re.compile(rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?(?:[ \t]+qid:\d+)?((?:[ \t]+\d+:[-+.\deE]+)*+)")
 _BATCH_CELLS = 1 << 21
 _BATCH_ROWS = 1 << 17
@@ -52,6 +53,7 @@ class ReadSettings(NamedTuple):
     sheet: str | None = None
     header: bool | None = None
     separator: str | None = None
+    expected: Sequence[str] = ()
 
 
 class Source(NamedTuple):
@@ -172,6 +174,8 @@ def _format(name: str, path: Path, extension: str, options: ReadSettings) -> str
         return "parquet"
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         return "workbook"
+    if _MARKUP.match(start):
+        raise FileError(f"{name} is HTML or XML: open it in a spreadsheet, and save it as .xlsx")
     if _ARFF.match(start) or extension == ".arff":
         return "arff"
     if WRITTEN.get(extension, "delimited") != "delimited":

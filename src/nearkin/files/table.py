@@ -1,30 +1,20 @@
 """A user's cells, with what is needed to point at one and to give them all back."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.files.cells import unnamed, widened
+from nearkin.files.cells import by_position, unnamed, widened
+from nearkin.files.dialects import Dialect
 from nearkin.files.errors import FileError
-from nearkin.files.names import fold_name, suggest
+from nearkin.files.names import fold_name, position_in, suggest
 from nearkin.messages import option, quote, warn
-
-
-class Dialect(NamedTuple):
-    """How a delimited file was saved."""
-
-    separator: str = ","
-    encoding: str = "utf-8"
-    line_end: str = "\n"
-    byte_order_mark: bool = False
-    has_bare_quotes: bool = False  # quotes are ordinary characters
 
 
 @dataclass(eq=False)
@@ -55,6 +45,7 @@ class Table:
     progress: float = 1.0
     provenance: Provenance | None = None
     is_sparse: bool = False  # its vectors were saved without zeros, so may be of any width
+    aliases: dict[str, str] = field(default_factory=dict)  # other names that columns answer to
     warned: set[str] = field(default_factory=set)
     formats: dict[str, str] = field(default_factory=dict)  # spellings that typing has settled
 
@@ -66,6 +57,12 @@ class Table:
         """Whether its plain numbers are held as numbers, and its float32 stands for decimals."""
         return self.provenance is not None and self.provenance.respell is not None
 
+    @property
+    def has_names(self) -> bool:
+        """False for a file whose columns are known only by their positions."""
+        is_grid = self.provenance and self.provenance.format in ("delimited", "workbook")
+        return bool(self.header) or not is_grid
+
     def cells(self, column: str) -> pl.Series:
         """A column, as Polars can take it whatever its name, and with a compact one widened."""
         cells = unnamed(self.frame.get_column(column))
@@ -74,6 +71,15 @@ class Table:
     def take(self, positions: NDArray[np.integer] | slice) -> "Table":
         """Some of the rows, each keeping its own number."""
         return replace(self, frame=self.frame[positions], rows=self.rows[positions])
+
+    def without(self, positions: Any) -> "Table":
+        if not len(positions):
+            return self
+        keep = np.ones(len(self), bool)
+        keep[positions] = False
+        grid = by_position(self.frame).filter(keep)
+        grid.columns = self.frame.columns
+        return replace(self, frame=grid, rows=self.rows[keep])
 
     def where(self, position: int | None = None, column: str | None = None) -> str:
         row = "" if position is None else f", row {self.rows[position]}"
@@ -99,6 +105,8 @@ class Table:
         return spellings
 
     def _match(self, wanted: str) -> str | None:
+        if wanted in self.aliases:
+            return self.aliases[wanted]
         found = self._spellings.get(fold_name(wanted), [])
         return wanted if wanted in found else found[0] if len(found) == 1 else None
 
@@ -111,11 +119,10 @@ class Table:
             return name
         names = self.frame.columns
         hint = suggest(wanted, names)
-        if self.provenance and self.provenance.format in ("delimited", "workbook"):
-            if not self.header:
-                hint += f" (its first row was read as data: see {option('header', True)})"
-            elif re.fullmatch(r"column\d+", fold_name(wanted)):
-                hint += f" (if its first row is data, give {option('header', False)})"
+        if not self.has_names:
+            hint += f" (its first row was read as data: see {option('header', True)})"
+        elif self.header and position_in(wanted) is not None:
+            hint += f" (if its first row is data, give {option('header', False)})"
         raise FileError(f"{self.name} has no column {quote(wanted)}: {hint}")
 
 

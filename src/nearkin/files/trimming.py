@@ -1,36 +1,23 @@
-"""Rows among and under the data that are not data: empty ones, comments, notes and totals.
+"""Rows among and under the data that are not data: empty ones, comments and notes.
 
 A row is left out only if nothing in it fits its column, or if it is marked as a comment.
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
-import numpy as np
 import polars as pl
 
-from nearkin.files.cells import PADDING, by_position, flattened
+from nearkin.files.cells import PADDING, by_position
 from nearkin.files.layout import Arrangement
-from nearkin.files.numerals import parse_numbers
-from nearkin.files.shapes import NOTE, Cells, filled, is_value, shape
+from nearkin.files.shapes import NOTE, RULE, Cells, filled, shape
 from nearkin.files.source import Source
 from nearkin.files.table import Table
 from nearkin.messages import quote
 
 _FENCE = "```"  # around a table that was copied from Markdown
-_SUMMARIES: dict[str, Callable[..., Any]] = {
-    r"((grand )?totals?|sum|summe|gesamt|totale|totaal):?": np.nansum,
-    r"(mean|average|avg|mittelwert|moyenne):?": np.nanmean,
-    r"median:?": np.nanmedian,
-}
 _FOOTER_ROWS = 20
-
-
-def _text(cells: pl.Series) -> pl.Series:
-    return flattened(cells).cast(pl.String)
 
 
 def _all_blank(grid: pl.DataFrame) -> pl.Series:
@@ -42,22 +29,12 @@ def is_filled(cells: pl.Series) -> pl.Series:
     return ~_all_blank(cells.to_frame("cell"))
 
 
-def _without(table: Table, positions: list[int] | pl.Series) -> Table:
-    if not len(positions):
-        return table
-    keep = np.ones(len(table), bool)
-    keep[positions] = False
-    grid = by_position(table.frame).filter(keep)
-    grid.columns = table.frame.columns
-    return replace(table, frame=grid, rows=table.rows[keep])
-
-
 def _without_empty_rows(table: Table) -> Table:
     grid = by_position(table.frame)
     few = grid.select(grid.columns[:3] + grid.columns[3:][-1:])
     # A few columns rule out nearly every row, which spares a pass over all the cells.
     suspects = _all_blank(few).arg_true()
-    return _without(table, suspects.filter(_all_blank(grid[suspects])) if len(suspects) else [])
+    return table.without(suspects.filter(_all_blank(grid[suspects])) if len(suspects) else [])
 
 
 def is_note(row: Cells, layout: Arrangement, is_apart: bool = False) -> bool:
@@ -67,6 +44,8 @@ def is_note(row: Cells, layout: Arrangement, is_apart: bool = False) -> bool:
     (at, text), *rest = row.items()
     sample, column = layout.sample, layout.sample[at]
     is_marked, words = re.match(NOTE, text) is not None, len(text.split())
+    if not rest and re.fullmatch(f"{RULE}|###+", text) and len(layout.header) > 1:
+        return True
     if shape(text) != "word" and not (is_marked and words > 1):
         return False
     if column.has_values and text.startswith("#"):
@@ -94,13 +73,8 @@ def _cells(table: Table, layout: Arrangement, positions: list[int]) -> list[Cell
     """Some rows, with each cell in its column of the grid."""
     places = {name: at for at, name in enumerate(layout.header)}
     columns = [places[name] for name in table.frame.columns]
-    return [
-        {
-            columns[at]: cell
-            for at, cell in filled([str(c) if c is not None else c for c in row]).items()
-        }
-        for row in by_position(table.frame)[positions].rows()
-    ]
+    rows = map(filled, by_position(table.frame)[positions].rows())
+    return [{columns[at]: cell for at, cell in row.items()} for row in rows]
 
 
 def _without_comments(table: Table, layout: Arrangement, source: Source) -> Table:
@@ -122,60 +96,31 @@ def _without_comments(table: Table, layout: Arrangement, source: Source) -> Tabl
                 message = f"{place}: left out as a note, as is any other such row"
                 source.leave_out("the notes among its rows", message)
             found.append(position)
-    return _without(table, found)
+    return table.without(found)
 
 
 def _without_footer(table: Table, layout: Arrangement, source: Source) -> Table:
     positions = list(range(max(len(table) - _FOOTER_ROWS, 1), len(table)))
-    if not positions or not is_note(_cells(table, layout, positions[-1:])[0], layout, True):
+
+    def is_off(row: Cells) -> bool:
+        """A note, or a row of a summary, which has a word where the table has numbers."""
+        has_word = any(shape(c) == "word" and layout.sample[at].has_values for at, c in row.items())
+        return is_note(row, layout, True) or (has_word and len(row) < table.frame.width)
+
+    if not positions or not is_off(_cells(table, layout, positions[-1:])[0]):
         return table
     rows = _cells(table, layout, positions)
-    for place, position in enumerate(positions):
+    for place, (position, row) in enumerate(zip(positions, rows, strict=True)):
         is_apart = bool(table.rows[position] > table.rows[position - 1] + 1)
-        if is_note(rows[place], layout, is_apart) and all(
-            is_note(row, layout, True) for row in rows[place + 1 :]
+        is_heading = is_apart and is_off(row) and not layout.sample.fits(row)
+        below = rows[place + 1 :]
+        if (is_heading and all(map(is_off, below))) or (
+            is_note(row, layout, is_apart) and all(is_note(other, layout, True) for other in below)
         ):
-            text = quote(next(iter(rows[place].values())))
+            text = quote(next(iter(row.values())))
             message = f"{table.where(position)} ({text}) and below: left out as notes"
             source.leave_out("the text under its table", message)
             return table.take(slice(position))
-    return table
-
-
-def _summary(row: tuple[object, ...]) -> Callable[..., Any] | None:
-    """The statistic that a row says it holds, if it has no other word."""
-    texts = [cell.strip(PADDING) for cell in row if isinstance(cell, str)]
-    words = [text for text in texts if any(map(str.isalpha, text)) and not is_value(text)]
-    for pattern, statistic in _SUMMARIES.items():
-        if len(words) == 1 and re.fullmatch(pattern, words[0], re.IGNORECASE):
-            return statistic
-    return None
-
-
-def _holds(table: Table, position: int, end: int) -> bool:
-    """Whether a row has, for some column, the statistic that it names of the rows before `end`."""
-    row = table.frame.row(position)
-    if (statistic := _summary(row)) is None:
-        return False
-    for cells, own in zip(table.frame, row, strict=True):
-        for mark in ".," if own is not None else "":
-            text = _text(cells).str.strip_chars(PADDING)
-            values = parse_numbers(text, mark).values.cast(pl.Float64).to_numpy()
-            is_due = values[position] and np.isfinite(values[:end]).any()
-            if is_due and np.isclose(values[position], statistic(values[:end]), rtol=2e-3):
-                return True
-    return False
-
-
-def without_totals(table: Table, source: Source) -> Table:
-    """Drop the last rows that both say they are a total or a mean, and hold one."""
-    end = len(table)
-    while end > max(2, len(table) - len(_SUMMARIES)) and _summary(table.frame.row(end - 1)):
-        end -= 1
-    for first in range(end, len(table)):
-        if all(_holds(table, position, first) for position in range(first, len(table))):
-            source.leave_out("its row of totals", f"{table.where(first)}: left out as totals")
-            return table.take(slice(first))
     return table
 
 

@@ -17,9 +17,10 @@ from nearkin.files.cells import EXACT_INTEGERS, flattened, whole_as_integers
 from nearkin.files.errors import FileError
 from nearkin.files.layout import HEAD_ROWS, Arrangement, find_layout
 from nearkin.files.names import match_name, suggest
-from nearkin.files.sheets import METHOD_SHEET, Place, Survey, survey
+from nearkin.files.sheets import METHOD_SHEET, Place, SavedSheet, Survey, survey
 from nearkin.files.source import Source, blaming
 from nearkin.files.table import Table
+from nearkin.files.totals import without_totals
 from nearkin.messages import option, quote, warn
 
 _DAMAGE = (
@@ -67,10 +68,14 @@ def _check_reach(name: str, found: Survey) -> None:
         )
 
 
-def _choose_sheet(book: Any, source: Source, surveys: dict[str, Survey]) -> str:
+def _worksheets(book: Any) -> list[Any]:
+    return [each for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
+
+
+def _choose_sheet(book: Any, source: Source, surveys: dict[Any, Survey]) -> str:
     """The sheet that was asked for, or else the visible one with most in it."""
     name, wanted = source.name, source.options.sheet
-    sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+    sheets = _worksheets(book)
     titles = [sheet.name for sheet in sheets]
     if not titles:
         raise FileError(f"{name} has no sheets: save it again")
@@ -97,19 +102,24 @@ def _choose_sheet(book: Any, source: Source, surveys: dict[str, Survey]) -> str:
     return title
 
 
-def _load(source: Source) -> tuple[list[list[Any]], list[tuple[Place, Place]], Survey]:
+def _load(
+    source: Source, content: bytes
+) -> tuple[list[list[Any]], list[tuple[Place, Place]], Survey]:
     """A sheet's rows, its merged ranges, and its survey."""
     with blaming(source.name, "a workbook", *_DAMAGE):
         surveys = survey(source.path)
         for title, found in surveys.items():
-            if not title or found.merged is not None:  # all of an .xls or .ods is read at once
+            if (
+                isinstance(title, int) or found.merged is not None
+            ):  # all of an .xls or .ods is read at once
                 _check_reach(source.name, found)
         try:
-            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(source.path.read_bytes()))
+            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         except calamine.PasswordError as error:
             raise FileError(f"{source.name} has a password: save it without one") from error
         title = source.provenance.sheet = _choose_sheet(book, source, surveys)
-        _check_reach(source.name, found := surveys.get(title, Survey()))
+        number = [sheet.name for sheet in _worksheets(book)].index(title)
+        _check_reach(source.name, found := surveys.get(title) or surveys.get(number, Survey()))
         sheet = book.get_sheet_by_name(title, load_merged_cells=found.merged is None)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
         return rows, sheet.merged_cell_ranges if found.merged is None else found.merged, found
@@ -157,7 +167,8 @@ def _check_formulas(name: str, layout: Arrangement, unsaved: list[Place], left: 
 
 
 def read_workbook(source: Source) -> Table:
-    rows, merged, found = _load(source)
+    content = source.path.read_bytes()
+    rows, merged, found = _load(source, content)
     grid = [list(column) for column in zip(*rows, strict=True)]
     height = len(rows)
     del rows
@@ -176,7 +187,7 @@ def read_workbook(source: Source) -> Table:
     frame = pl.DataFrame({name: cells for name, (cells, _) in typed.items()})
     table = Table(frame, np.arange(layout.skipped, height) + 1, source.name, layout.header)
     table = trimming.trimmed(table, layout, source, trimming.unused_columns(table, layout, source))
-    table = trimming.without_totals(table, source)
+    table = without_totals(table, source)
 
     # Only now can a value be spread sideways, since a note is known by its being alone in its row.
     kept = set(table.rows.tolist())
@@ -186,10 +197,13 @@ def read_workbook(source: Source) -> Table:
             for row in kept.intersection(range(top + 1, bottom + 2)):
                 columns[name][row - 1] = grid[first][top]
                 again.add(name)
-    result, source.provenance.saved = table.frame.to_dict(), {}
+    result, mixed = table.frame.to_dict(), {}
     for name in again & result.keys():
         result[name], is_mixed = _series([columns[name][row - 1] for row in table.rows.tolist()])
         if is_mixed:
             values = (_spelt(v) if isinstance(v, calamine.CellError) else v for v in columns[name])
-            source.provenance.saved[name] = list(values)
+            mixed[name] = list(values)
+    places = {name: at for at, name in enumerate(layout.header, left)}
+    names_row = layout.start if layout.has_names else None
+    source.provenance.saved = SavedSheet(content, places, names_row, mixed)
     return replace(table, frame=pl.DataFrame(result))

@@ -1,6 +1,6 @@
 """A workbook to hand to a colleague: a filter, the filled cells marked, and how it was made.
 
-Only values are written. Nothing is ever a formula or a link.
+Only values are written, in the styles that they had. Nothing is ever a formula or a link.
 """
 
 import math
@@ -18,8 +18,9 @@ import polars as pl
 import xlsxwriter
 
 from nearkin.files.cells import EXACT_INTEGERS, flattened, unnamed
-from nearkin.files.errors import FileError
+from nearkin.files.errors import FileError, reason
 from nearkin.files.portion import About, Portion, Write
+from nearkin.files.sheet_styles import Look, Styles, read_styles
 from nearkin.files.sheets import MAKER, METHOD_SHEET
 from nearkin.files.table import Table, saved_by
 from nearkin.messages import quote
@@ -28,6 +29,7 @@ _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _DIGITS = 15  # a spreadsheet shows no more
 _PLAIN_NUMBER = re.compile(r"0|-?(?:[1-9][0-9]*|0(?=\.))(?:\.[0-9]*[1-9])?")
 _FIRST_DAY = date(1900, 3, 1)  # spreadsheets disagree about the days before
+_DIGIT_PIXELS = 7
 _FILLED_COLOUR = "#FFF2CC"
 _NUMBER_FORMATS = {
     date: "yyyy-mm-dd",
@@ -55,14 +57,14 @@ class _Sheet:
         sheet, kind = self.sheet, type(value)
         if kind is bool:
             sheet.write_boolean(row, column, value, self.style(**look))
-        elif kind is float and math.isnan(value):
-            pass
+        elif value is None or (kind is float and math.isnan(value)):
+            sheet.write_blank(row, column, None, self.style(**look))
         elif (kind is float and math.isfinite(value)) or (
             kind in (int, Decimal) and len(Decimal(value).as_tuple().digits) <= _DIGITS
         ):
             sheet.write_number(row, column, _AllDigits(value), self.style(**look))
         elif kind in _NUMBER_FORMATS and _fits_a_sheet(value):
-            style = self.style(num_format=_NUMBER_FORMATS[kind], **look)
+            style = self.style(**{"num_format": _NUMBER_FORMATS[kind]} | look)
             sheet.write_number(row, column, _AllDigits(_days(value)), style)
         else:
             self._put_text(row, column, str(value), self.style(**look))
@@ -112,16 +114,30 @@ def _values(portion: Portion, column: str, text_is_typed: bool) -> list[Any]:
         cells = cells.cast(pl.String).cast(pl.Float64)  # 0.1, not 0.10000000149
     elif cells.dtype == pl.Datetime("ns") and (cells.dt.nanosecond() % 1000).any():
         cells = cells.cast(pl.String)
-    mixed = saved_by(portion.like, "workbook")
-    if mixed is not None and cells.dtype.is_integer() and not (cells.abs() >= EXACT_INTEGERS).any():
+    sheet = saved_by(portion.like, "workbook")
+    if sheet is not None and cells.dtype.is_integer() and not (cells.abs() >= EXACT_INTEGERS).any():
         cells = cells.cast(pl.Float64)  # however long, they were numbers in a sheet
-    values, saved = cells.to_list(), (mixed or {}).get(column)
+    values, saved = cells.to_list(), sheet and sheet.mixed.get(column)
     if cells.dtype == pl.String and (saved is not None or not text_is_typed):
         values = list(map(_as_number, values))
     if saved is not None and portion.like is not None:
         for position in np.flatnonzero(portion.untouched(column)).tolist():
             values[position] = saved[portion.like.rows[position] - 1]
     return values
+
+
+def _put_names(
+    sheet: _Sheet, names: list[str], places: list[int | None], row: int | None, styles: Styles
+) -> None:
+    """`places` and `row` say where they were in the input. A new one looks like the one before."""
+    look: Look = {"bold": True}
+    for column, (name, place) in enumerate(zip(names, places, strict=True)):
+        look = styles.looks.get((row, place), look)
+        sheet.put(0, column, _as_number(name), **look | {"num_format": "General"})
+        if width := next((width for span, width in styles.widths if place in span), None):
+            sheet.sheet.set_column_pixels(column, column, round(width * _DIGIT_PIXELS))
+        else:
+            sheet.sheet.set_column(column, column, min(max(len(name) + 5, 12), 40))
 
 
 def _describe(sheet: _Sheet, about: About, is_marked: bool) -> None:
@@ -144,6 +160,14 @@ def workbook_writer(
     title = "Rows"
     if read and read.sheet and re.fullmatch(r"(?!')[^][:*?/\\]{1,31}(?<!')", read.sheet):
         title = read.sheet if read.sheet.lower() != METHOD_SHEET.lower() else title
+    saved, styles = saved_by(like, "workbook"), Styles({}, [])
+    if saved and like and read and read.sheet:
+        try:
+            styles = read_styles(saved, read.sheet, int(like.rows[-1]))
+        except (KeyError, IndexError, TypeError, ValueError, SyntaxError) as error:
+            like.warn(
+                f"{like.name}: its styles cannot be read ({reason(error)}), so are not copied"
+            )
     text_is_typed = like is not None and not (read and read.format in ("delimited", "arff"))
     with tempfile.TemporaryDirectory(prefix="nearkin-") as scratch:
         book = xlsxwriter.Workbook(stream, {"constant_memory": True, "tmpdir": scratch})
@@ -160,25 +184,27 @@ def workbook_writer(
                     f"{name} can hold {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, which "
                     "is too few: write .csv or .parquet"
                 )
+            places = [saved.columns.get(each) if saved else None for each in frame.columns]
             if not written:
-                for column, text in enumerate(header.get(each, each) for each in frame.columns):
-                    rows.put(0, column, _as_number(text), bold=True)
-                    rows.sheet.set_column(column, column, min(max(len(text) + 5, 12), 40))
+                names = [header.get(each, each) for each in frame.columns]
+                _put_names(rows, names, places, saved and saved.names_row, styles)
                 written, width = 1, frame.width
             for part in portion.slices():
                 columns = [_values(part, column, text_is_typed) for column in frame.columns]
                 marked = {
-                    (written + position, frame.get_column_index(column))
+                    (position, frame.get_column_index(column))
                     for column, mask in part.filled.items()
                     for position in np.flatnonzero(mask).tolist()
                 }
                 is_marked |= bool(marked)
-                for row, values in enumerate(zip(*columns, strict=True), written):
+                for position, values in enumerate(zip(*columns, strict=True)):
+                    row = part.like.rows[position] - 1 if styles.looks and part.like else None
                     for column, value in enumerate(values):
-                        if (row, column) in marked and value is not None:
-                            rows.put(row, column, value, bg_color=_FILLED_COLOUR)
-                        elif value is not None:
-                            rows.put(row, column, value)
+                        look = styles.looks.get((row, places[column]), {})
+                        if (position, column) in marked:
+                            look = look | {"bg_color": _FILLED_COLOUR}
+                        if value is not None or look:
+                            rows.put(written + position, column, value, **look)
                 written += part.frame.height
 
         try:

@@ -66,7 +66,7 @@ def _lacking(
     if len(new) < _FEWEST:
         return dict.fromkeys(columns, ~has_any), has_any
     columns = sorted(columns)
-    some = Features.of([features.all[each] for each in columns])
+    some = Features.of([features.all[each] for each in columns], features.positions)
     with hushed():
         lacks = gaps(some, some.read(new), range(len(columns)))
         if len(rows := np.flatnonzero(lacks.all(axis=1))):

@@ -7,6 +7,7 @@ import polars as pl
 
 from nearkin.columns.features import Feature, Features
 from nearkin.columns.kinds import ColumnType
+from nearkin.columns.positions import Positions
 from nearkin.columns.text import Vocabulary
 from nearkin.files.cells import as_text, unnamed
 from nearkin.predict.calibration import Intervals, Probabilities
@@ -127,6 +128,7 @@ def state(predictor: Predictor) -> dict[str, Any]:
     is_plain = isinstance(model.transform, Scaling)
     return {
         "features": list(map(_feature_state, predictor.features.all)),
+        "positions": predictor.features.positions and list(predictor.features.positions),
         "scaling": model.transform.state() if is_plain else None,
         "learned": None if is_plain else model.transform.state(),
         "index": model.index,
@@ -171,7 +173,8 @@ def from_version_1(old: Any) -> dict[str, Any]:
 
 
 def from_state(saved: Any) -> Predictor:
-    features = Features.of([_feature(**each) for each in saved["features"]])
+    positions = Positions.from_state(saved.get("positions"))
+    features = Features.of([_feature(**each) for each in saved["features"]], positions)
     require(0 < len(set(features.names)) == len(features.names), "columns")
     model = _model(saved, features)
     count, folds, groups = model.row_count, saved["folds"], saved["groups"]

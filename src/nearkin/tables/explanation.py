@@ -109,7 +109,9 @@ def explain(fitted: Fitted, row: Table | int, k: int | None) -> Explanation:
     own, name = (
         (None, None) if isinstance(row, Table) else (fitted.stored_row(row), fitted.ids[row])
     )
-    row = row if isinstance(row, Table) else table.take(np.array([row]))
+    row = (
+        predictor.features.lined_up(row) if isinstance(row, Table) else table.take(np.array([row]))
+    )
     if not all(map(row.has, predictor.features.names)) and row.name == SAVED:
         raise ValueError(
             "a saved model does not keep this row's every cell: pass the row itself, as a dict"

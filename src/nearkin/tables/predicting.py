@@ -18,7 +18,9 @@ from nearkin.tables.fitted import Fitted
 
 def read(data: Any, wanted: list[str] | None = None) -> Table:
     forks.claim_polars()
-    return records.table_of(data, wanted) if isinstance(data, list) else files.read(data)
+    if isinstance(data, list):
+        return records.table_of(data, wanted)
+    return files.read(data, expected=wanted or ())
 
 
 def added_columns(
