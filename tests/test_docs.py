@@ -1,5 +1,6 @@
 """The manual's examples run and print what it shows, and every link leads somewhere."""
 
+import inspect
 import os
 import re
 import shutil
@@ -9,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
+import nearkin
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "examples/README.md"]
 
 
 def examples(page):
@@ -57,3 +60,14 @@ def test_links_lead_somewhere(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.M)
             assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+@pytest.mark.parametrize("name", nearkin.__all__)
+def test_a_public_name_is_in_the_reference_and_describes_each_parameter(name):
+    assert f":: nearkin.{name}\n" in (ROOT / "docs/reference/python.rst").read_text("utf-8")
+    public = getattr(nearkin, name)
+    methods = [each for key, each in inspect.getmembers(public, inspect.isroutine) if key[0] != "_"]
+    for each in [public] * (name != "NearkinWarning") + methods:
+        if getattr(each, "__module__", "").startswith("nearkin"):
+            words = re.findall(r"\w+", inspect.getdoc(each))
+            assert set(inspect.signature(each).parameters) <= {"self", *words}, each

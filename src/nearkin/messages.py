@@ -3,7 +3,7 @@
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -74,3 +74,10 @@ def quote(cell: object) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """A name for a new column, with underscores after it until it is not taken."""
+    while name in taken:
+        name += "_"
+    return name

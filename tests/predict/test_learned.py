@@ -7,9 +7,9 @@ import pytest
 from nearkin import TableClassifier, TableRegressor
 from nearkin.predict import portable
 from nearkin.predict.learned import descent, pairs
-from nearkin.predict.learned.descent import Descent, Lessons, Restraint, Shape
+from nearkin.predict.learned.descent import Descent, Regularisation, Shape, TrainingSet
 from nearkin.predict.learned.encoding import Sparse
-from nearkin.predict.learned.maps import Placer, Weights
+from nearkin.predict.learned.maps import Mapper, Weights
 
 
 def slow_loss(points, targets, units, queries, is_quantity):
@@ -60,11 +60,11 @@ def test_the_gradient_by_the_points_equals_finite_differences(is_quantity):
 @pytest.mark.parametrize("is_quantity", [False, True])
 def test_the_gradient_by_the_weights_equals_finite_differences(is_quantity, monkeypatch):
     for name in "_FOR_CLASSES", "_FOR_QUANTITIES":
-        monkeypatch.setattr(descent, name, Restraint(0, 0, 0, 0.5))
+        monkeypatch.setattr(descent, name, Regularisation(0, 0, 0, 0.5))
     random, targets, units = sample(is_quantity)
     inputs, owners = random.normal(size=(41, 7)).astype(np.float32), np.array([0, 1, 2, 0, 0, 1, 1])
-    lessons = Lessons(inputs, Sparse.empty(41), 0, owners, 4, targets, is_quantity, units)
-    one = Descent(lessons, np.arange(41), np.array([1, 0.5, 2]), Shape(16, 16), 0)
+    data = TrainingSet(inputs, Sparse.empty(41), 0, owners, 4, targets, is_quantity, units)
+    one = Descent(data, np.arange(41), np.array([1, 0.5, 2]), Shape(16, 16), 0)
     for _ in range(3):
         one.step()
     first, bias, second, gates = weights = [state[0].astype(np.float64) for state in one._states]
@@ -98,7 +98,7 @@ def test_a_map_is_applied_term_by_term():
         ):
             units[:16] += value * row
         expected += units[:16].tolist()
-    assert Placer(weights)(dense, sparse)[0].tolist() == expected
+    assert Mapper(weights)(dense, sparse)[0].tolist() == expected
 
 
 def test_the_portable_exponential_is_accurate():

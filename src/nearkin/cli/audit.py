@@ -5,7 +5,7 @@ from typer import Option
 
 from nearkin.cli import terminal
 from nearkin.cli.options import Data, ModelOptions, Output, with_model_options
-from nearkin.messages import counted
+from nearkin.messages import counted, unused
 
 _SCREEN_ROWS = 20
 
@@ -35,29 +35,15 @@ def command(
         terminal.show_table(listed.columns, listed.rows())
     else:
         listed = suspects.head(top or len(suspects))
-        cells = table.frame[positions[: len(listed)]]
+        cells = table.take(positions[: len(listed)]).frame
+        taken = {*listed.columns, *cells.columns}
         own = [
-            each
+            each.alias(unused(each.name, taken)) if each.name in listed.columns else each
             for each in cells
             if each.name not in (model.label_, model._now.id_column) and each.dtype != pl.Array
         ]
-        taken = {*listed.columns, *cells.columns}
-        files.write(
-            listed.hstack(
-                [
-                    each.alias(_unused(each.name, taken)) if each.name in listed.columns else each
-                    for each in own
-                ]
-            ),
-            output,
-        )
+        files.write(listed.hstack(own), output)
     terminal.say(
         f"Of {model.row_count_:,} labels, {counted(len(suspects), 'is', 'are')} in doubt. "
         f"Listed {len(listed):,}" + terminal.destination(output)
     )
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name

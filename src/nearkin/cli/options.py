@@ -144,6 +144,7 @@ class ModelOptions(ReadingOptions):
         self, source: "str | Table", *, label: str | None = None, new: "Table | None" = None
     ) -> "TableClassifier | TableRegressor":
         """Fit a model for the rows of `new`, and say on standard error how it treats the table."""
+        from nearkin.predict.select import Settings
         from nearkin.tables import TableModel
         from nearkin.tables.models import for_its_task
 
@@ -151,19 +152,7 @@ class ModelOptions(ReadingOptions):
         features = _names(self.features, table)
         if self.label and len(self.label) > 1:  # one label may be a feature for another
             features = [name for name in features if table.column(name) != label]
-        same = (
-            "task",
-            "blank",
-            "id",
-            "group",
-            "learn",
-            "k",
-            "metric",
-            "weights",
-            "scale",
-            "relevance",
-            "balanced",
-        )
+        same = "task", "blank", "id", "group", "balanced", *Settings._fields
         model = TableModel(
             label,
             features=features or None,

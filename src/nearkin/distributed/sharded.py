@@ -94,7 +94,14 @@ class ShardedIndex:
 
     Each chunk of rows becomes an `Index` on a worker of the current client and stays there until
     this object is dropped. Without a client, Dask's local threads do the work. Results are those of
-    one `Index` over all the rows. `metric` and `p` are as for `Index`.
+    one `Index` over all the rows.
+
+    Parameters
+    ----------
+    X : Dask array of shape (rows, columns)
+        The rows to search.
+    metric, p
+        The distance, as for `Index`.
     """
 
     def __init__(self, X: Any, metric: str = "euclidean", *, p: float = 2) -> None:
@@ -155,10 +162,18 @@ class ShardedIndex:
         where: ArrayLike | None = None,
         progress: Callable[[int], object] | None = None,
     ) -> Neighbors:
-        """The `k` nearest rows to each query, among the rows where the mask `where` is true.
+        """The nearest rows to each query.
 
-        Queries in memory are answered at once, and `progress` is called with the size of each
-        finished block of them. A Dask array of queries gives two lazy Dask arrays.
+        Parameters
+        ----------
+        queries : array or Dask array
+            Those in memory are answered at once. A Dask array gives two lazy Dask arrays.
+        k : int
+            How many rows to find.
+        where : boolean array, optional
+            The rows that may be found.
+        progress : function, optional
+            Called with the size of each finished block of queries that are in memory.
         """
         if is_dask(queries):
             if progress is not None:

@@ -8,10 +8,11 @@ import functools
 import numbers
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import VALID_METRICS_SPARSE, BallTree, KDTree
@@ -35,6 +36,7 @@ from nearkin.sklearn_private import (
 )
 
 COUNT = Interval(numbers.Integral, 1, None, closed="left")
+SparseGraph: TypeAlias = sparse.csr_matrix | sparse.csr_array
 _SCALARS = {int, float, str, type(None)}
 
 

@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from nearkin.estimators import state, targets
 from nearkin.estimators.base import VOTING, NeighborsEstimator
 from nearkin.estimators.nearest import CountSearch
+from nearkin.estimators.parameters import lookalike
 from nearkin.predict.growth import Growing, followed_by
 from nearkin.predict.model import Model
 from nearkin.predict.rule import (
@@ -211,15 +212,15 @@ class CountVoting(VotingEstimator, CountSearch, neighbors.KNeighborsClassifier):
         **CountSearch._parameter_constraints,
     }
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> NDArray[Any]:
         """The label of each row. `X=None` predicts each training row from the others."""
         return self._answer(X, lambda: partial(_predictions, self._models(self._k)))
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any) -> NDArray[np.float64] | list[NDArray[np.float64]]:
         """Each class's share of the vote, in the order of `classes_`."""
         return self._answer(X, lambda: partial(_shares, self._models(self._k)))
 
-    def explain(self, X: Any) -> Any:
+    def explain(self, X: Any) -> NeighborVotes | list[NeighborVotes]:
         """Each `prediction`, with its neighbours' `rows`, `distances`, `labels` and `shares`."""
         arrays = self._answer(X, lambda: partial(_votes, self._models(self._k)))
         size = len(NeighborVotes._fields)
@@ -227,21 +228,16 @@ class CountVoting(VotingEstimator, CountSearch, neighbors.KNeighborsClassifier):
         return each[0] if len(each) == 1 else each
 
 
+@lookalike
 class KNeighborsClassifier(GrowingClassifier, CountVoting):
     """Classify each row by the vote of its `n_neighbors` nearest training rows.
 
-    The parameters are those of `sklearn.neighbors.KNeighborsClassifier`, except that `algorithm`
-    and `leaf_size` change nothing and `n_jobs=None` uses every core. In addition:
+    It stands in for `sklearn.neighbors.KNeighborsClassifier`.
 
-    weights="softmax"
-        A neighbour weighs exp(-distance / `temperature`).
-    ties
-        A tied vote goes to the "lowest" label, or to the tied label with the "nearest" neighbour.
-    class_weight
-        Multiplies each neighbour's weight: "balanced" gives every class the same total, and a dict
-        maps labels to weights. With several outputs it may be a list of dicts.
-
-    `X` may be an array, a sparse matrix, a data frame or a Dask array.
+    Examples
+    --------
+    >>> KNeighborsClassifier(1).fit([[0], [9]], ["low", "high"]).predict([[7]]).tolist()
+    ['high']
     """
 
     def __init__(

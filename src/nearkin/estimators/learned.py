@@ -12,6 +12,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from nearkin import forks
 from nearkin.estimators import state, targets, validation
 from nearkin.estimators.base import COUNT, Estimator
+from nearkin.estimators.parameters import learning
+from nearkin.messages import unused
 from nearkin.predict.recipe import Recipe
 from nearkin.predict.scores import group_codes
 from nearkin.predict.select import Settings
@@ -83,7 +85,7 @@ class _LearnedNeighbors(Estimator):
         validation.check_lengths(frame.height, y)
         if frame.height < 2:
             raise ValueError(f"X has {frame.height} sample: give at least two rows")
-        label, group = (state.unused(name, frame.columns) for name in ("target", "groups"))
+        label, group = (unused(name, frame.columns) for name in ("target", "groups"))
         added = [pl.Series(label, y)]
         if groups is not None:
             added.append(pl.Series(group, group_codes(groups, len(y))))
@@ -132,7 +134,7 @@ class _LearnedNeighbors(Estimator):
     def unusual(self, X: Any) -> NDArray[np.bool_]:
         """Which rows are far from all the training rows, as about 1% of ordinary ones are."""
         answers = self._answer(X)
-        return answers["unusual"] | answers["blind"]
+        return answers["unusual"] | answers["empty"]
 
     def _state(self) -> dict[str, Any]:
         from nearkin.predict import saving
@@ -161,24 +163,11 @@ class _LearnedNeighbors(Estimator):
         )
 
 
+@learning
 class LearnedNeighborsClassifier(ClassifierMixin, _LearnedNeighbors):
     """Classify by a vote of the nearest training rows, under a distance learned from the labels.
 
-    `X` is an array, which may hold NaN, or a pandas or Polars frame of numbers, categories, dates,
-    text and embeddings. It needs no scaling or encoding. The model is that of `TableClassifier`.
-
-    Parameters
-    ----------
-    n_neighbors : int, optional
-        How many rows vote. By default it is chosen. Giving it asks for plain kNN, unless `learn`.
-    learn : bool, optional
-        Whether to learn the distance. By default it is learnt wherever that wins on held-out rows.
-    categorical : list of column names or numbers, optional
-        Columns of numbers that are codes.
-    balanced : bool
-        Whether to give every class the same total weight.
-    n_jobs : int, optional
-        The most threads to use. By default, one for each core.
+    The rows need no scaling or encoding. The model is that of `TableClassifier`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -213,7 +202,7 @@ class LearnedNeighborsClassifier(ClassifierMixin, _LearnedNeighbors):
         """The label of each row."""
         answers = self._answer(X)
         commonest = np.bincount(self._predictor.model.targets.values).argmax()
-        return self.classes_[np.where(answers["blind"], commonest, answers["prediction"])]
+        return self.classes_[np.where(answers["empty"], commonest, answers["prediction"])]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Each row's calibrated probability of each of `classes_`."""
@@ -228,11 +217,11 @@ class LearnedNeighborsClassifier(ClassifierMixin, _LearnedNeighbors):
         state.require(self.classes_.shape == (len(self._predictor.labels),), "a class has no label")
 
 
+@learning
 class LearnedNeighborsRegressor(RegressorMixin, _LearnedNeighbors):
     """Predict the weighted mean of the nearest training rows, under a learned distance.
 
-    It takes the input and the parameters of `LearnedNeighborsClassifier`, but for `balanced`.
-    The model is that of `TableRegressor`.
+    The rows need no scaling or encoding. The model is that of `TableRegressor`.
     """
 
     def __init__(
@@ -257,12 +246,12 @@ class LearnedNeighborsRegressor(RegressorMixin, _LearnedNeighbors):
         """The quantity of each row."""
         answers = self._answer(X)
         return np.where(
-            answers["blind"], self._predictor.model.targets.values.mean(), answers["prediction"]
+            answers["empty"], self._predictor.model.targets.values.mean(), answers["prediction"]
         )
 
     def predict_interval(self, X: Any) -> NDArray[np.float64]:
         """The low and the high end of each row's 80% interval, as two columns."""
         answers = self._answer(X)
         intervals = np.column_stack([answers["low"], answers["high"]])
-        intervals[answers["blind"]] = np.quantile(self._predictor.model.targets.values, [0.1, 0.9])
+        intervals[answers["empty"]] = np.quantile(self._predictor.model.targets.values, [0.1, 0.9])
         return intervals

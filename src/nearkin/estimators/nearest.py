@@ -4,11 +4,13 @@ import numbers
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin import distributed
 from nearkin.estimators import validation
-from nearkin.estimators.base import COUNT, NeighborsEstimator
+from nearkin.estimators.base import COUNT, NeighborsEstimator, SparseGraph
 from nearkin.estimators.external import ExternalIndex
 from nearkin.search.results import Neighbors
 
@@ -21,7 +23,7 @@ class CountSearch(NeighborsEstimator):
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
+    ) -> tuple[NDArray[np.float64], NDArray[np.int64]] | NDArray[np.int64]:
         """Distances to each row's nearest training rows, and their numbers, nearest first.
 
         Without `X`, the neighbours of each training row, itself left out.
@@ -31,7 +33,7 @@ class CountSearch(NeighborsEstimator):
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
+    ) -> SparseGraph:
         """`kneighbors` as a sparse matrix, of ones or with `mode="distance"` of distances."""
         check_is_fitted(self)
         return super().kneighbors_graph(X, self._k if n_neighbors is None else n_neighbors, mode)

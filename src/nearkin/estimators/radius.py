@@ -10,6 +10,7 @@ from sklearn import neighbors
 from nearkin.estimators import ragged, targets
 from nearkin.estimators.base import VOTING
 from nearkin.estimators.classifier import GrowingClassifier, VotingEstimator, shares_of
+from nearkin.estimators.parameters import lookalike
 from nearkin.estimators.regressor import AveragingEstimator, mean_type
 from nearkin.estimators.within import RadiusSearch
 from nearkin.messages import counted, warn
@@ -20,18 +21,13 @@ from nearkin.search.results import Matches
 _ANY_K = 0  # a rule counts all the ballots that it is given
 
 
+@lookalike
 class RadiusNeighborsClassifier(
     GrowingClassifier, RadiusSearch, neighbors.RadiusNeighborsClassifier
 ):
     """Classify each row by the vote of all the training rows within `radius`.
 
-    The parameters are those of `sklearn.neighbors.RadiusNeighborsClassifier`, except that
-    `algorithm` and `leaf_size` change nothing and `n_jobs=None` uses every core.
-    `weights="softmax"`, `temperature` and `ties` are as in `KNeighborsClassifier`.
-
-    outlier_label
-        What a row with no neighbour gets: a label, a list with one for each output, or
-        "most_frequent". With None, such a row is an error.
+    It stands in for `sklearn.neighbors.RadiusNeighborsClassifier`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -136,14 +132,13 @@ class RadiusNeighborsClassifier(
             targets.with_outlier(output, outlier)
 
 
+@lookalike
 class RadiusNeighborsRegressor(
     AveragingEstimator, RadiusSearch, neighbors.RadiusNeighborsRegressor
 ):
     """Predict the mean target of all the training rows within `radius`, or NaN if there is none.
 
-    The parameters are those of `sklearn.neighbors.RadiusNeighborsRegressor`, except that
-    `algorithm` and `leaf_size` change nothing and `n_jobs=None` uses every core. With
-    `weights="softmax"`, a neighbour weighs exp(-distance / `temperature`).
+    It stands in for `sklearn.neighbors.RadiusNeighborsRegressor`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {

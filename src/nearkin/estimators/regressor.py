@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from nearkin.estimators import state, targets
 from nearkin.estimators.base import VOTING, NeighborsEstimator
 from nearkin.estimators.nearest import CountSearch
+from nearkin.estimators.parameters import lookalike
 from nearkin.predict.growth import Growing
 from nearkin.predict.model import Model
 from nearkin.predict.rule import DEFAULT_TEMPERATURE, Rule, Weighting, check_options
@@ -61,12 +62,11 @@ class AveragingEstimator(NeighborsEstimator):
         self._targets = Growing([Quantities(targets.as_numbers(y))])
 
 
+@lookalike
 class KNeighborsRegressor(AveragingEstimator, CountSearch, neighbors.KNeighborsRegressor):
     """Predict the mean target of each row's `n_neighbors` nearest training rows.
 
-    The parameters are those of `sklearn.neighbors.KNeighborsRegressor`, except that `algorithm`
-    and `leaf_size` change nothing and `n_jobs=None` uses every core. With `weights="softmax"`, a
-    neighbour weighs exp(-distance / `temperature`).
+    It stands in for `sklearn.neighbors.KNeighborsRegressor`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -93,7 +93,7 @@ class KNeighborsRegressor(AveragingEstimator, CountSearch, neighbors.KNeighborsR
         self.weights = weights
         self.temperature = temperature
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> NDArray[np.floating]:
         """The target of each row. `X=None` predicts each training row from the others."""
         return self._answer(X, lambda: partial(means_of, self._model(self._k)))
 

@@ -14,6 +14,7 @@ from nearkin.distributed import in_step, is_dask
 from nearkin.estimators import scoring, state, validation
 from nearkin.estimators.base import COUNT, VOTING
 from nearkin.estimators.classifier import CountVoting
+from nearkin.estimators.parameters import choosing
 from nearkin.predict import scores
 from nearkin.predict.model import Model
 from nearkin.predict.rule import DEFAULT_TEMPERATURE, ClassWeight, Rule, Weighting
@@ -27,21 +28,13 @@ _ONE_CANDIDATE: dict[str, list[Any]] = {
 }
 
 
+@choosing
 class KNeighborsClassifierCV(CountVoting):
     """A `KNeighborsClassifier` that chooses its own settings, with one search for each metric.
 
-    Every combination of `metric`, `n_neighbors` and `weights`, each one value or a sequence, gets
-    the score that refitting without each row in turn would give. Class weights are fixed from all
-    rows. The first of the best combinations then predicts.
-
-    n_neighbors
-        None tries 1 to 50, less those too large for the data.
-    scoring
-        A scikit-learn scorer or its name, applied to all the left-out predictions together. None
-        is accuracy.
-    sample_rows, random_state
-        With more rows than `sample_rows`, a sample of that many is scored against all rows. None
-        scores every row.
+    Every combination of `metric`, `n_neighbors` and `weights` gets the score that refitting without
+    each row in turn would give. Class weights are fixed from all rows. The first of the best
+    combinations then predicts.
 
     After `fit`, the choice is in `n_neighbors_`, `weights_`, `metric_`, `best_params_`,
     `best_score_` and `best_index_`. `cv_results_` has an entry for each combination under `params`,

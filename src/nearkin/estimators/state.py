@@ -12,12 +12,6 @@ def require(condition: Any, fault: str) -> None:
         raise ValueError(fault)
 
 
-def unused(name: str, taken: list[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
-
-
 def as_data(value: Any, name: str) -> Any:
     """A parameter in plain containers, unless it holds code."""
     if callable(value) or isinstance(value, DistanceMetric | np.random.RandomState):

@@ -4,8 +4,9 @@ from typing import Any, ClassVar, Self
 
 from sklearn import neighbors
 
-from nearkin.estimators.base import NeighborsEstimator
+from nearkin.estimators.base import NeighborsEstimator, SparseGraph
 from nearkin.estimators.nearest import CountSearch
+from nearkin.estimators.parameters import lookalike
 from nearkin.estimators.within import RadiusSearch
 from nearkin.sklearn_private import StrOptions
 
@@ -20,11 +21,11 @@ class _Unsupervised(NeighborsEstimator):
         return self
 
 
+@lookalike
 class NearestNeighbors(_Unsupervised, CountSearch, RadiusSearch, neighbors.NearestNeighbors):
     """Find the `n_neighbors` nearest training rows, or all those within `radius`.
 
-    The parameters are those of `sklearn.neighbors.NearestNeighbors`, except that `algorithm` and
-    `leaf_size` change nothing and `n_jobs=None` uses every core.
+    It stands in for `sklearn.neighbors.NearestNeighbors`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -62,11 +63,11 @@ class _Transformer(_Unsupervised):
         return self.n_samples_fit_
 
 
+@lookalike
 class KNeighborsTransformer(_Transformer, CountSearch, neighbors.KNeighborsTransformer):
     """Turn rows into a sparse graph of their nearest training rows, for `metric="precomputed"`.
 
-    The parameters are those of `sklearn.neighbors.KNeighborsTransformer`, except that `algorithm`
-    and `leaf_size` change nothing and `n_jobs=None` uses every core.
+    It stands in for `sklearn.neighbors.KNeighborsTransformer`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -91,16 +92,16 @@ class KNeighborsTransformer(_Transformer, CountSearch, neighbors.KNeighborsTrans
         )
         self.mode = mode
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> SparseGraph:
         """The graph. Distances get one more neighbour, since a training row finds itself."""
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
 
 
+@lookalike
 class RadiusNeighborsTransformer(_Transformer, RadiusSearch, neighbors.RadiusNeighborsTransformer):
     """Turn rows into a sparse graph of the training rows within `radius`, as DBSCAN takes.
 
-    The parameters are those of `sklearn.neighbors.RadiusNeighborsTransformer`, except that
-    `algorithm` and `leaf_size` change nothing and `n_jobs=None` uses every core.
+    It stands in for `sklearn.neighbors.RadiusNeighborsTransformer`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -123,6 +124,6 @@ class RadiusNeighborsTransformer(_Transformer, RadiusSearch, neighbors.RadiusNei
         super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, radius=radius)
         self.mode = mode
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> SparseGraph:
         """The graph, with each row's distances nearest first."""
         return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.distributed import is_dask
 from nearkin.estimators import validation
-from nearkin.estimators.base import NeighborsEstimator
+from nearkin.estimators.base import NeighborsEstimator, SparseGraph
 from nearkin.search.results import Matches
 from nearkin.sklearn_private import Interval
 
@@ -29,7 +29,7 @@ class RadiusSearch(NeighborsEstimator):
         radius: Any = None,
         return_distance: bool = True,
         sort_results: bool = False,
-    ) -> Any:
+    ) -> tuple[NDArray[np.object_], NDArray[np.object_]] | NDArray[np.object_]:
         """For each row, an array of the distances up to `radius` and an array of those rows.
 
         They come in order of row number, or with `sort_results` nearest first. `radius` may hold
@@ -47,7 +47,7 @@ class RadiusSearch(NeighborsEstimator):
         radius: Any = None,
         mode: str = "connectivity",
         sort_results: bool = False,
-    ) -> Any:
+    ) -> SparseGraph:
         """`radius_neighbors` as a sparse matrix, of ones or with `mode="distance"` of distances.
 
         Only distances are put nearest first by `sort_results`.

@@ -10,7 +10,7 @@ import polars as pl
 from nearkin.graph import columns, voters
 from nearkin.graph.columns import Numbers
 from nearkin.graph.nodes import Nodes, Schema
-from nearkin.graph.voters import Likeness
+from nearkin.graph.voters import Comparison
 from nearkin.search.metrics import resolve
 
 MAX_HOPS = 100
@@ -24,7 +24,7 @@ def comparison(
     p: float,
     hops: int,
     schema: str | None = None,
-) -> tuple[str | None, Likeness]:
+) -> tuple[str | None, Comparison]:
     """The schema that is named, if any, and what to compare."""
     if label is None:
         raise TypeError('no label is given: name the property to predict, as in label="type"')
@@ -34,7 +34,7 @@ def comparison(
         raise ValueError(f"hops is {hops}: give a number from 0 to {MAX_HOPS}")
     if properties is None:
         named, name = voters.split_name(nodes, label)
-        settings = Likeness((), name)
+        settings = Comparison((), name)
     else:
         names = [properties] if isinstance(properties, str) else list(properties)
         named, settings = voters.resolve_names(nodes, names, label)
@@ -44,7 +44,7 @@ def comparison(
 
 
 def targets(
-    nodes: Nodes, keys: Iterable[str | int] | None, named: str | None, settings: Likeness
+    nodes: Nodes, keys: Iterable[str | int] | None, named: str | None, settings: Comparison
 ) -> tuple[Schema, Numbers]:
     """The schema to classify in, and the rows of it that were asked for."""
     if keys is None:
@@ -77,7 +77,7 @@ def _positions(nodes: Nodes, keys: Any) -> Numbers:
     return np.array([nodes.position(key) for key in keys], np.int64)
 
 
-def schema_having(nodes: Nodes, named: str | None, settings: Likeness) -> Schema:
+def schema_having(nodes: Nodes, named: str | None, settings: Comparison) -> Schema:
     if named is not None:
         return nodes.schema(named)
     if not nodes.schemas:

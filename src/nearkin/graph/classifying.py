@@ -8,7 +8,7 @@ import polars as pl
 from nearkin.graph import arguments, columns, voters
 from nearkin.graph.columns import Numbers
 from nearkin.graph.nodes import Nodes, Schema
-from nearkin.graph.voters import Likeness, Tally, Voters
+from nearkin.graph.voters import Comparison, Tally, Voters
 from nearkin.messages import warn
 from nearkin.predict.rule import Rule
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from nearkin.predict.results import Evaluation
 
 
-class Asked(NamedTuple):
+class Arguments(NamedTuple):
     """The arguments of `Graph.classify` and `Graph.evaluate`. None leaves a choice open."""
 
     properties: str | Sequence[str] | None
@@ -30,7 +30,7 @@ class Asked(NamedTuple):
     p: float = 2
     ties: str = "nearest"
 
-    def comparison(self, nodes: Nodes) -> tuple[str | None, Likeness]:
+    def comparison(self, nodes: Nodes) -> tuple[str | None, Comparison]:
         metric, hops = self.metric or "cosine", self.hops or 0
         return arguments.comparison(
             nodes, self.properties, self.label, metric, self.p, hops, self.schema
@@ -61,7 +61,7 @@ class Classified(NamedTuple):
         return nodes.with_values(self.schema, name, self.rows, self.predictions)
 
 
-def classify(nodes: Nodes, keys: Iterable[str | int] | None, asked: Asked) -> Classified:
+def classify(nodes: Nodes, keys: Iterable[str | int] | None, asked: Arguments) -> Classified:
     named, settings = asked.comparison(nodes)
     schema, rows = arguments.targets(nodes, keys, named, settings)
     if asked.k is None or asked.properties is None:
@@ -83,7 +83,7 @@ def classify(nodes: Nodes, keys: Iterable[str | int] | None, asked: Asked) -> Cl
     return Classified(schema, rows, columns.take(labels.alias(""), tally.winners), tally)
 
 
-def evaluate(nodes: Nodes, asked: Asked) -> "Evaluation":
+def evaluate(nodes: Nodes, asked: Arguments) -> "Evaluation":
     from nearkin.graph import tuned
     from nearkin.predict import evaluation
 
@@ -96,9 +96,9 @@ def evaluate(nodes: Nodes, asked: Asked) -> "Evaluation":
     return cast("Evaluation", evaluation.held_out(study.predictor))
 
 
-def _study(nodes: Nodes, schema: Schema, settings: Likeness, asked: Asked) -> "Study":
+def _study(nodes: Nodes, schema: Schema, settings: Comparison, asked: Arguments) -> "Study":
     from nearkin.graph import tuned
 
     given = tuned.Settings(asked.k, asked.metric, asked.weights)
-    wanted = tuned.Wanted(settings.properties or None, settings.label, given, asked.hops)
+    wanted = tuned.TuningKey(settings.properties or None, settings.label, given, asked.hops)
     return nodes.remember((schema.name, wanted), lambda: tuned.fit(nodes, schema, wanted))

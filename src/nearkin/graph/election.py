@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.graph import voters
 from nearkin.graph.nodes import Nodes
-from nearkin.graph.voters import COSINE, Likeness, Voters
+from nearkin.graph.voters import COSINE, Comparison, Voters
 from nearkin.predict.rule import Rule
 
 
@@ -26,7 +26,7 @@ class Election(NamedTuple):
 
 
 def hold(
-    nodes: Nodes, node: str | int, named: str | None, settings: Likeness, rule: Rule
+    nodes: Nodes, node: str | int, named: str | None, settings: Comparison, rule: Rule
 ) -> Election:
     """`named` is the schema that the caller's names mention, if any."""
     ((schema, _, rows),) = nodes.by_schema(np.array([nodes.position(node)]))

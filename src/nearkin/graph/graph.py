@@ -91,7 +91,7 @@ class Graph:
         schema : str, optional
             For nodes whose file does not give theirs. By default it is in the file's name.
         id : str, optional
-            The column of `_id`s, where the header does not mark it.
+            The column of ids, where the header does not mark it.
         encoding, decimal, sheet, header, separator
             As for `nearkin.files.read`.
         """
@@ -115,13 +115,13 @@ class Graph:
         ----------
         frame : pandas, Polars or Arrow frame
             With pandas, `nodes`, `edges` and `classify` give pandas frames, and an index that does
-            not just count gives the `_id`s.
-        edges : frame or pairs of `_id`s, optional
+            not just count gives the ids.
+        edges : frame or pairs of ids, optional
             A frame has the columns `source` and `target`.
         schema : str, optional
             For nodes that have none in a column `_schema`.
         id : str, optional
-            The column of `_id`s, if it is not `_id` or `id`.
+            The column of ids, if it is not `_id` or `id`.
         """
         index = frame.index.copy(deep=True) if is_pandas(frame) else None
         frame, id = memory.with_index(frame, id)
@@ -153,7 +153,7 @@ class Graph:
 
         A graph that came from NetworkX goes back with its class, keys and attributes, those of the
         edges too. Any other is a `DiGraph` (a `MultiDiGraph` if an edge repeats), whose keys are
-        the `_id`s and whose attributes are `_uuid`, `_schema` and the properties that are not null.
+        the ids and whose attributes are `_uuid`, `_schema` and the properties that are not null.
         """
         forks.claim_polars()
         return networks.build(self._nodes, self._network)
@@ -210,7 +210,7 @@ class Graph:
         return self._given(frame, chosen.positions)
 
     def edges(self) -> "pl.DataFrame | pd.DataFrame":
-        """The `_id`s at the `source` and the `target` of each edge."""
+        """The ids at the `source` and the `target` of each edge."""
         now = self._nodes
         sources, targets = (now.values("_id", ends) for ends in now.edges.T)
         return self._given(columns.frame({"source": sources, "target": targets}))
@@ -244,6 +244,7 @@ class Graph:
         metric, p
             As for `Index`.
         weights : {"uniform", "distance", "softmax"} or a function of the distances
+            How much a neighbour counts, as for `nearkin.knn`.
         ties : {"nearest", "lowest"}
             Which of the labels with equal votes wins: that of the nearest node, or the lowest.
         hops : int
@@ -279,8 +280,8 @@ class Graph:
         ----------
         properties, label, k, metric, p, weights, ties, hops
             As for `knn`. Only `label` is needed.
-        nodes : `_id`s or `_uuid`s, optional
-            The nodes to label.
+        nodes : list of str or int, optional
+            The nodes to label, each by its `_id` or its `_uuid`.
         schema : str, optional
             Needed only if several have these properties.
         write : str, optional
@@ -288,13 +289,14 @@ class Graph:
 
         Returns
         -------
-        A frame of `_id`, `_uuid`, `prediction`, `count` and `share`. A node that cannot be compared
-        gets a null prediction, with a warning.
+        frame
+            `_id`, `_uuid`, `prediction`, `count` and `share`. A node that cannot be compared gets a
+            null prediction, with a warning.
         """
         forks.claim_polars()
         check_options(weights, ties)
         k = None if k is None else check_count(k)
-        asked = classifying.Asked(properties, label, k, schema, metric, weights, hops, p, ties)
+        asked = classifying.Arguments(properties, label, k, schema, metric, weights, hops, p, ties)
         with self._changing if write is not None else nullcontext():
             now = self._nodes
             found = classifying.classify(now, nodes, asked)
@@ -323,7 +325,7 @@ class Graph:
             As for `classify`.
         """
         forks.claim_polars()
-        asked = classifying.Asked(properties, label, k, schema, metric, weights, hops)
+        asked = classifying.Arguments(properties, label, k, schema, metric, weights, hops)
         return classifying.evaluate(self._nodes, asked)
 
     def query(self, text: str, *, folder: PathLike = ".") -> "Results":

@@ -27,7 +27,7 @@ _CONTEXT = "_linked"
 _TALLIED = "prediction", "places", "vote_share"
 
 
-class Wanted(NamedTuple):
+class TuningKey(NamedTuple):
     """None leaves a choice open."""
 
     properties: tuple[str, ...] | None
@@ -42,7 +42,7 @@ def _without_guesses(schema: Schema, name: str, values: pl.Series) -> pl.Series:
     return only(values, pl.Series(~np.isin(np.arange(len(values)), schema.guessed[name])))
 
 
-def _own_columns(schema: Schema, wanted: Wanted) -> dict[str, pl.Series]:
+def _own_columns(schema: Schema, wanted: TuningKey) -> dict[str, pl.Series]:
     names = wanted.properties or [name for name in schema.properties if name != wanted.label]
     values = {name: schema.column(name) for name in names} | {
         wanted.label: voters.labels_of(schema, wanted.label)
@@ -50,7 +50,7 @@ def _own_columns(schema: Schema, wanted: Wanted) -> dict[str, pl.Series]:
     return {name: _without_guesses(schema, name, each) for name, each in values.items()}
 
 
-def fit(nodes: Nodes, schema: Schema, wanted: Wanted) -> Study:
+def fit(nodes: Nodes, schema: Schema, wanted: TuningKey) -> Study:
     """The table has a row for each node of the schema."""
     own = _own_columns(schema, wanted)
 
@@ -93,7 +93,7 @@ def fit(nodes: Nodes, schema: Schema, wanted: Wanted) -> Study:
 
 
 def as_given(
-    nodes: Nodes, schema: Schema, comparison: voters.Likeness, k: int, weights: str | None
+    nodes: Nodes, schema: Schema, comparison: voters.Comparison, k: int, weights: str | None
 ) -> Study:
     """The classic vote, on the nodes that can take part in it, for scoring."""
     electorate = voters.Voters.of(nodes, schema, comparison)
@@ -132,16 +132,16 @@ def elect(study: Study, rows: Numbers) -> voters.Tally:
     predictor, tally = study.predictor, voters.Tally.empty(len(rows))
     model, stored = predictor.model, np.full(len(study.table), -1)
     stored[study.labelled[predictor.ranks]] = np.arange(model.row_count)
-    is_blind = predictor.blind[stored[rows]]
+    is_empty = predictor.empty[stored[rows]]
     if len(new := np.flatnonzero(stored[rows] < 0)):
         answers = predictor.answer(study.table.take(rows[new]), places=True)
-        is_blind[new] = answers["blind"]
-        found = (answers[name][~answers["blind"]] for name in _TALLIED)
-        tally.record(new[~answers["blind"]], *found)
-    if count := int(is_blind.sum()):
+        is_empty[new] = answers["empty"]
+        found = (answers[name][~answers["empty"]] for name in _TALLIED)
+        tally.record(new[~answers["empty"]], *found)
+    if count := int(is_empty.sum()):
         warn(f"{counted(count, 'node')} with no known value to measure will get no label")
 
-    if len(own := np.flatnonzero((stored[rows] >= 0) & ~is_blind)) and predictor.largest_k > 0:
+    if len(own := np.flatnonzero((stored[rows] >= 0) & ~is_empty)) and predictor.largest_k > 0:
         asked, places = np.unique(stored[rows[own]], return_inverse=True)
         k = min(model.rule.k, predictor.largest_k)
         held = scores.hold_out(model, asked, k, None, bool(predictor.copied), predictor.folds)

@@ -24,7 +24,7 @@ from nearkin.search.metrics import Metric
 COSINE = Metric("cosine")
 
 
-class Likeness(NamedTuple):
+class Comparison(NamedTuple):
     """All that an index depends on, apart from the nodes."""
 
     properties: tuple[str, ...]
@@ -72,7 +72,7 @@ def split_name(nodes: Nodes, name: str) -> tuple[str | None, str]:
 
 def resolve_names(
     nodes: Nodes, properties: Sequence[str], label: str
-) -> tuple[str | None, Likeness]:
+) -> tuple[str | None, Comparison]:
     """The one schema that the names mention, if any, and the names without it."""
     owners, names = zip(*(split_name(nodes, name) for name in (*properties, label)), strict=True)
     named = [owner for owner in dict.fromkeys(owners) if owner is not None]
@@ -85,7 +85,7 @@ def resolve_names(
     if len(set(names[:-1])) < len(properties):
         again = next(name for name in names if names[:-1].count(name) > 1)
         raise GraphError(f"property {again!r} is given twice: name each one once")
-    return (named[0] if named else None), Likeness(names[:-1], names[-1])
+    return (named[0] if named else None), Comparison(names[:-1], names[-1])
 
 
 def check_schema(nodes: Nodes, schema: Schema, row: int, named: str | None) -> None:
@@ -116,7 +116,7 @@ def labelled(schema: Schema, label: str) -> NDArray[np.bool_]:
 class Voters:
     """Voters are numbered in order of `_uuid`, so that it settles equal distances."""
 
-    def __init__(self, nodes: Nodes, schema: Schema, settings: Likeness) -> None:
+    def __init__(self, nodes: Nodes, schema: Schema, settings: Comparison) -> None:
         self.schema, self._settings, self._ids = schema, settings, nodes.ids
         matrix, self._gaps = features.gather(nodes, schema, settings.properties)
         has_label = labelled(schema, settings.label)
@@ -172,7 +172,7 @@ class Voters:
         ), rows
 
     @classmethod
-    def of(cls, nodes: Nodes, schema: Schema, settings: Likeness) -> "Voters":
+    def of(cls, nodes: Nodes, schema: Schema, settings: Comparison) -> "Voters":
         return nodes.remember((schema.name, settings), lambda: cls(nodes, schema, settings))
 
     def fault(self, row: int) -> str:

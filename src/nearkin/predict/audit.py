@@ -49,7 +49,7 @@ def suspects(predictor: Predictor, most_rows: int | None = None) -> Suspects:
         others, is_outnumbered = _contradictions(predictor, model.targets)
         copies = others[held.rows]
         in_doubt |= is_outnumbered[held.rows] & bool(predictor.copied)
-    listed = np.flatnonzero(in_doubt & ~predictor.blind[held.rows])
+    listed = np.flatnonzero(in_doubt & ~predictor.empty[held.rows])
     if predictor.folds is not None and isinstance(model.targets, Labels) and len(listed):
         # One map errs on some hard rows. All together err less, but have also seen the label.
         again = scores.hold_out(

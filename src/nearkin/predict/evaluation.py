@@ -29,7 +29,7 @@ class _Part(NamedTuple):
 
     predictor: Predictor
     held: HeldOut
-    blind: NDArray[np.bool_]  # those that get no answer
+    empty: NDArray[np.bool_]  # those that get no answer
     positions: NDArray[np.int64]  # in the user's order
     without: tuple[str, ...]
 
@@ -68,7 +68,7 @@ def held_out(predictor: Predictor) -> Evaluation | RegressionEvaluation:
             held = scores.hold_out(
                 each.model, rows, widest_k(each), each.groups, bool(each.copied), each.folds
             )
-        parts.append(_Part(each, held, each.blind[held.rows], each.ranks[held.rows], without))
+        parts.append(_Part(each, held, each.empty[held.rows], each.ranks[held.rows], without))
     grouped = predictor.groups is not None
     if predictor.folds is None:
         method = "leave-group-out" if grouped else "leave-one-out"
@@ -124,7 +124,7 @@ def _new_rows(portion: Portion, truth: NDArray[Any]) -> _Part:
     ballots = model.poll(points, width).ballots
     is_new = ~_copies(predictor, cells, ballots.distances[:, 0] == 0)
     held = HeldOut(rows, truth[rows], ballots, None).take(is_new, width)
-    return _Part(predictor, held, predictor.is_blind(cells, points)[is_new], held.rows, without)
+    return _Part(predictor, held, predictor.is_empty(cells, points)[is_new], held.rows, without)
 
 
 def _copies(predictor: Predictor, cells: Cells, is_seen: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -142,7 +142,7 @@ def _copies(predictor: Predictor, cells: Cells, is_seen: NDArray[np.bool_]) -> N
 def _answers(part: _Part, sizes: NDArray[np.int64] | None) -> tuple[Answers, Answers]:
     """Each row's answer, with its merit at each k or at the model's own; and for classes, a sample
     of the rows' probabilities."""
-    predictor, held, blind, *_ = part
+    predictor, held, empty, *_ = part
     rule, targets = predictor.model.rule, predictor.model.targets
     sizes = np.array([rule.k]) if sizes is None else sizes
     class_count = len(targets.counts) if isinstance(targets, Labels) else 0
@@ -151,24 +151,24 @@ def _answers(part: _Part, sizes: NDArray[np.int64] | None) -> tuple[Answers, Ans
     def answer(some: HeldOut, block: slice) -> tuple[Answers, Answers]:
         answers = predictor.decide(first(some.ballots, rule.k), probabilities=True)
         answers |= {"merits": some.merits(rule, sizes), "truth": some.truth}
-        answers["merits"][blind[block]] = 0
+        answers["merits"][empty[block]] = 0
         if not class_count:
             return answers, {}
         table = answers.pop("probabilities")
-        table[blind[block]] = 1 / class_count
+        table[empty[block]] = 1 / class_count
         own = table[np.arange(len(table)), np.minimum(some.truth, class_count - 1)]
         answers |= {"own": own * (some.truth < class_count), "confidence": table.max(axis=1)}
         return answers, {"probabilities": table[::step].copy(), "truth": some.truth[::step]}
 
     height = _BLOCK_VALUES // (len(sizes) + class_count) + 1
     found, sample = zip(*held.by_blocks(answer, height, predictor.model.threads), strict=True)
-    facts = {"blind": blind} | ({} if held.groups is None else {"groups": held.groups})
+    facts = {"empty": empty} | ({} if held.groups is None else {"groups": held.groups})
     return joined(found) | facts, joined(sample)
 
 
 def _score(parts: list[_Part], names: Any, **facts: Any) -> Evaluation | RegressionEvaluation:
     """The settings, and the curve over k, are those of the model that answers the most rows."""
-    parts = sorted((each for each in parts if len(each.blind)), key=lambda each: -len(each.blind))
+    parts = sorted((each for each in parts if len(each.empty)), key=lambda each: -len(each.empty))
     predictor, targets = parts[0].predictor, parts[0].predictor.model.targets
     largest = min(parts[0].held.largest_k, scores.LARGEST_DEFAULT_K)
     sizes = np.union1d(np.arange(1, largest + 1), [predictor.model.rule.k])
@@ -182,25 +182,25 @@ def _score(parts: list[_Part], names: Any, **facts: Any) -> Evaluation | Regress
     )
     order = np.argsort(np.concatenate([each.positions for each in parts]))
     found = {name: values[order] for name, values in found.items()}
-    blind = found["blind"]
+    empty = found["empty"]
     facts |= {
         "settings": predictor.settings,
         "truth": found["truth"],
         "groups": found.get("groups"),
         "sizes": sizes,
-        "without": {each.without: len(each.blind) for each in parts if each.without},
+        "without": {each.without: len(each.empty) for each in parts if each.without},
     }
     if not isinstance(targets, Labels):
         mean = float(targets.values.mean())
         predicted, low, high = (
-            np.where(blind, mean, found[name]) for name in ("prediction", "low", "high")
+            np.where(empty, mean, found[name]) for name in ("prediction", "low", "high")
         )
         return RegressionEvaluation(
             predicted=predicted, low=low, high=high, training_mean=mean, **facts
         )
     return Evaluation(
-        predicted=np.where(blind, -1, found["prediction"]),
-        shares=np.where(blind, 0, found["vote_share"]),
+        predicted=np.where(empty, -1, found["prediction"]),
+        shares=np.where(empty, 0, found["vote_share"]),
         confidence=found["confidence"],
         balanced=predictor.balanced,
         labels=names.to_list(),

@@ -25,7 +25,7 @@ def expected(predictor: Predictor) -> Expected:
 def _of_one_model(predictor: Predictor) -> Expected:
     held, rule, targets = predictor.held, predictor.model.rule, predictor.model.targets
     assert held is not None
-    merits = held.merits(rule, [rule.k])[:, 0] * ~predictor.blind[held.rows]
+    merits = held.merits(rule, [rule.k])[:, 0] * ~predictor.empty[held.rows]
     if isinstance(targets, Labels):
         measure = "balanced accuracy" if predictor.balanced else "accuracy"
         guesses = (held.truth == targets.counts.argmax()) * 1.0

@@ -36,7 +36,11 @@ def explain(predictor: Predictor, cells: Cells, own: int | None, k: int | None) 
         poll = model.poll(model.transform.apply(cells), size, listed=True)
     else:
         evaluation.check_others(predictor, size)
-        model = model if predictor.folds is None else scores.judge(model, int(predictor.folds[own]))
+        model = (
+            model
+            if predictor.folds is None
+            else scores.fold_model(model, int(predictor.folds[own]))
+        )
         poll = model.poll_others(
             np.array([own]),
             size,

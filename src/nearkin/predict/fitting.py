@@ -162,11 +162,11 @@ def _without(table: Table, recipe: Recipe, names: list[str], new: Table, fewest:
 
 def _warn(study: Study) -> None:
     predictor, table = study.predictor, study.table
-    if predictor.blind.any():
-        where = table.where(int(study.labelled[predictor.ranks[predictor.blind].min()]))
+    if predictor.empty.any():
+        where = table.where(int(study.labelled[predictor.ranks[predictor.empty].min()]))
         warn(
-            f"{where} {predictor.blindness} (in all, "
-            f"{predictor.blind.sum():,} of the labelled rows)"
+            f"{where} {predictor.why_empty} (in all, "
+            f"{predictor.empty.sum():,} of the labelled rows)"
         )
     for column in predictor.decisive[:3]:
         warn(

@@ -48,7 +48,8 @@ def knn(
 
     Returns
     -------
-    A plain Python label for one point, and an array of labels for a 2-D `X_new`.
+    label or array
+        A plain Python label for one point, and an array of labels for a 2-D `X_new`.
 
     Examples
     --------

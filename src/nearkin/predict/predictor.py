@@ -26,7 +26,7 @@ from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 
 Answers = dict[str, NDArray[Any]]
-"""An entry for each row under each name. All have `prediction`, `unusual` and `blind`. Classes add
+"""An entry for each row under each name. All have `prediction`, `unusual` and `empty`. Classes add
 `vote_share`, `runner_up`, `tied` and perhaps `probabilities`, and quantities `low` and `high`.
 `neighbors` are numbers among the labelled rows, in the user's order, and `places` says how many of
 the k the winner holds."""
@@ -96,7 +96,7 @@ class Portion(NamedTuple):
 class Predictor:
     features: Features
     model: Model
-    blind: NDArray[np.bool_]  # the stored rows about which nothing is known
+    empty: NDArray[np.bool_]  # the stored rows about which nothing is known
     groups: NDArray[np.int64] | None = None
     copied: int = 0  # stored rows that are copies of another
     folds: NDArray[np.int8] | None = None
@@ -110,11 +110,11 @@ class Predictor:
     @classmethod
     def of(cls, features: Features, training: Training, choice: Choice) -> Self:
         model, tuned, held, folds = choice
-        blind = np.empty(0, bool)
+        empty = np.empty(0, bool)
         predictor = cls(
-            features, model, blind, training.groups, training.copied, folds, tuned, held
+            features, model, empty, training.groups, training.copied, folds, tuned, held
         )
-        predictor.blind = predictor.is_blind(training.cells)
+        predictor.empty = predictor.is_empty(training.cells)
         predictor.decisive = giveaways.find(training)
         if tuned:  # from the search that tuning made, before another replaces it
             predictor.calibration = calibrate(model, held)
@@ -217,12 +217,12 @@ class Predictor:
         return max(float(np.quantile(each, _USUAL, method="higher")) for each in nearest)
 
     @property
-    def blindness(self) -> str:
-        """What is wrong with a blind row."""
+    def why_empty(self) -> str:
+        """What is wrong with an empty row."""
         zeros = ", or only zeros, which have no direction" * (self.model.index.metric == "cosine")
         return f"has no known value to measure{zeros}"
 
-    def is_blind(self, cells: Cells, points: Rows | None = None) -> NDArray[np.bool_]:
+    def is_empty(self, cells: Cells, points: Rows | None = None) -> NDArray[np.bool_]:
         """The rows about which nothing is known, so that any neighbours would be arbitrary."""
         if self.model.index.metric != "cosine":
             return cells.is_empty()
@@ -268,9 +268,9 @@ class Predictor:
             points = model.transform.apply(part)
             poll = model.poll(points, listed=neighbors, progress=progress)
             answers = self.decide(poll.ballots, probabilities=probabilities)
-            answers["blind"] = self.is_blind(part, points)
-            if probabilities and isinstance(model.targets, Labels) and answers["blind"].any():
-                answers["probabilities"][answers["blind"]] = model.targets.counts / model.row_count
+            answers["empty"] = self.is_empty(part, points)
+            if probabilities and isinstance(model.targets, Labels) and answers["empty"].any():
+                answers["probabilities"][answers["empty"]] = model.targets.counts / model.row_count
             is_far = poll.ballots.distances[:, 0] > self.usual_distance
             answers["unusual"] = is_far | model.transform.is_strange(part)
             if self.needed:

@@ -239,9 +239,14 @@ class RegressionEvaluation(Scores):
         return float(np.abs(self.training_mean - self.truth).mean())
 
     @property
+    def is_inside(self) -> NDArray[np.bool_]:
+        """Which rows lie in their 80% interval."""
+        return (self.low <= self.truth) & (self.truth <= self.high)
+
+    @property
     def interval_coverage(self) -> float:
         """The share of the rows that lie in their 80% interval."""
-        return float(np.mean((self.low <= self.truth) & (self.truth <= self.high)))
+        return float(self.is_inside.mean())
 
     def figures(self) -> list[tuple[str, str, str]]:
         error = "" if self.standard_error is None else f"standard error {self.standard_error:.3f}"

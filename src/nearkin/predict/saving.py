@@ -139,7 +139,7 @@ def state(predictor: Predictor) -> dict[str, Any]:
         "weights": model.rule.weights,
         "temperature": model.rule.temperature,
         "balanced": predictor.balanced,
-        "blind": np.flatnonzero(predictor.blind),
+        "blind": np.flatnonzero(predictor.empty),
         "groups": predictor.groups,
         "copied": predictor.copied,
         "folds": predictor.folds,
@@ -178,8 +178,8 @@ def from_state(saved: Any) -> Predictor:
     require(0 < len(set(features.names)) == len(features.names), "columns")
     model = _model(saved, features)
     count, folds, groups = model.row_count, saved["folds"], saved["groups"]
-    blind = np.zeros(count, bool)
-    blind[vector(saved["blind"], np.int64, None, "rows", below=count)] = True
+    empty = np.zeros(count, bool)
+    empty[vector(saved["blind"], np.int64, None, "rows", below=count)] = True
     if groups is not None:
         vector(groups, np.int64, count, "groups", below=count)
     require((folds is None) == (saved["learned"] is None), "folds")
@@ -189,7 +189,7 @@ def from_state(saved: Any) -> Predictor:
     require(
         type(copied) is int and type(tuned) is list and set(map(type, tuned)) <= {str}, "settings"
     )
-    predictor = Predictor(features, model, blind, groups, copied, folds, tuned)
+    predictor = Predictor(features, model, empty, groups, copied, folds, tuned)
     predictor.decisive = _columns(saved["decisive"], features)
     predictor.needed = _columns(saved.get("needed", []), features)
     fallbacks = saved.get("fallbacks", [])

@@ -119,7 +119,7 @@ def hold_out(
     if folds is not None:
         own_folds = folds[rows]
         parts = (
-            hold_out(judge(model, fold), rows[own_folds == fold], k, groups, unseen)
+            hold_out(fold_model(model, fold), rows[own_folds == fold], k, groups, unseen)
             for fold in np.unique(own_folds).tolist()
         )
         return _joined(list(parts))
@@ -129,7 +129,7 @@ def hold_out(
     )
 
 
-def judge(model: Model, fold: int) -> Model:
+def fold_model(model: Model, fold: int) -> Model:
     """The part of a learned model that did not see a fold, with distances on the whole's scale."""
     if fold == UNSEEN:
         return model

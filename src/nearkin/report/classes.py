@@ -55,7 +55,7 @@ def sections(scores: Evaluation) -> dict[str, Any]:
 
 def thresholds(scores: Evaluation) -> list[Threshold]:
     """No least share, then the usual ones that would leave some row blank."""
-    answers = {"vote_share": scores.shares, "blind": scores.predicted < 0}
+    answers = {"vote_share": scores.shares, "empty": scores.predicted < 0}
     found: list[Threshold] = []
     for share in (0, *_LEAST_SHARES):
         is_answered = decided(answers, share)

@@ -36,17 +36,13 @@ def sections(scores: RegressionEvaluation) -> dict[str, Any]:
     }
 
 
-def _is_inside(scores: RegressionEvaluation) -> Any:
-    return (scores.low <= scores.truth) & (scores.truth <= scores.high)
-
-
 def _scatter(scores: RegressionEvaluation) -> Chart:
     rows = charts.sample(len(scores.truth))
     predicted, truth = scores.predicted[rows], scores.truth[rows]
     across = Axis.over("Predicted", *charts.usual_range(np.r_[predicted, truth]))
     chart = Chart(across, across._replace(title="Actual"), [])
     ends = [across.low, across.high]
-    styles = np.where(_is_inside(scores)[rows], "c0", "c1").tolist()
+    styles = np.where(scores.is_inside[rows], "c0", "c1").tolist()
     return chart.add("dots", styles, predicted, truth).add("line", "ideal", ends, ends)
 
 
@@ -62,7 +58,7 @@ def error_bands(scores: RegressionEvaluation) -> list[ErrorBand]:
             predicted[rows].min(),
             predicted[rows].max(),
             int(rows.sum()),
-            *(each[rows].mean() for each in (*measures, _is_inside(scores))),
+            *(each[rows].mean() for each in (*measures, scores.is_inside)),
         )
         for rows in np.unique(places)[:, None] == places
     ]

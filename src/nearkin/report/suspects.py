@@ -10,13 +10,13 @@ from nearkin.tables.fitted import Fitted
 _SHOWN, _NEIGHBORS = 10, 5
 
 
-class Doubts(NamedTuple):
+class AuditSummary(NamedTuple):
     total: int
     audited: int  # the rows looked at
     shown: list[tuple[dict[str, Any], Explanation | None]]  # a line of the audit, and its reasons
 
 
-def doubts(fitted: Fitted) -> Doubts | str:
+def doubts(fitted: Fitted) -> AuditSummary | str:
     """Or else why the model cannot be audited."""
     predictor, table = fitted.predictor, fitted.study.table
     if predictor.model.copies is None:
@@ -30,4 +30,4 @@ def doubts(fitted: Fitted) -> Doubts | str:
         (line, explanation.explain(fitted, int(position), k) if has_cells else None)
         for line, position in zip(listed.head(_SHOWN).to_dicts(), positions, strict=False)
     ]
-    return Doubts(len(listed), audited, shown)
+    return AuditSummary(len(listed), audited, shown)

@@ -38,6 +38,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write an `Index`, a fitted estimator or a fitted table model to one file.
 
     Whatever stops the writing, `path` holds either all of the new model or all that it held before.
+
+    Parameters
+    ----------
+    model : Index, estimator, TableClassifier or TableRegressor
+        It may hold no function, and no rows that are on a Dask cluster.
+    path : str or path
+        The file to write.
     """
     from nearkin.storage.tree import Packer
 
@@ -56,13 +63,22 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> Any:
     """Read what `save` wrote. No file can run code, and a damaged one raises a `ValueError`.
 
-    The model lives in memory and no longer needs the file. With `memory_map`, dense rows stay on
-    disk instead, and then the file must not be written to while the model is in use.
+    Parameters
+    ----------
+    path : str or path
+        A file of this release or any earlier one.
+    memory_map : bool
+        Leave dense rows on disk. The file must then not be written to while the model is in use.
+
+    Returns
+    -------
+    Index, estimator, TableClassifier or TableRegressor
+        Of the class that was saved.
     """
     name = os.fspath(path)
     with open(os.path.expanduser(path), "rb") as stream:
         if not container.has_signature(stream):
-            raise _error(
+            raise files.FileError(
                 f"{name} is not a nearkin model: make one with nearkin fit or nearkin.save"
             )
         with ThreadPoolExecutor(1) as beside:  # importing Numba takes as long as a large read
@@ -76,7 +92,7 @@ def load(path: str | os.PathLike[str], *, memory_map: bool = False) -> Any:
         document = archive.document()
         version = document["version"]
     if type(version) is int and version > VERSION:
-        raise _error(
+        raise files.FileError(
             f"{name} has format version {version}, but this release reads up to {VERSION}: "
             "upgrade nearkin" + f". If that fails, {_MISMATCH}" * (not intact)
         )
@@ -109,10 +125,6 @@ def is_saved(path: str | os.PathLike[str]) -> bool:
     return False
 
 
-def _error(message: str) -> Exception:
-    return files.FileError(message)
-
-
 @contextlib.contextmanager
 def _as_damage(name: str, reason: str | None = None) -> Iterator[None]:
     """Untrusted bytes can trip a parser or a model's checks in any way: all mean the same."""
@@ -122,6 +134,6 @@ def _as_damage(name: str, reason: str | None = None) -> Iterator[None]:
         raise
     except Exception as error:
         reason = reason or (str(error) if isinstance(error, ValueError) else repr(error))
-        raise _error(
+        raise files.FileError(
             f"{name} is damaged ({reason[:300]}): restore it from a copy, or fit and save it again"
         ) from error

@@ -2,7 +2,7 @@
 
 The archive's comment ends with a checksum of the whole file, so no byte can change unnoticed. A
 file is read once, into one buffer, and its arrays are views of that buffer: nothing in it can ask
-for more memory than the file's own size. docs/saving.md specifies the layout.
+for more memory than the file's own size. docs/reference/file-format.md specifies the layout.
 """
 
 import io

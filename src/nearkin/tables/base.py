@@ -22,41 +22,13 @@ from nearkin.search.inputs import check_count
 from nearkin.tables import description, explanation, output, predicting, records
 from nearkin.tables.explanation import Explanation
 from nearkin.tables.fitted import Fitted
+from nearkin.tables.predicting import Frame
 from nearkin.tables.records import Prediction
 from nearkin.tables.serving import Server
 
 
 class TableModel:
-    """What `TableClassifier` and `TableRegressor` share.
-
-    Wherever a table is taken, it may be a path, a pandas, Polars or Arrow frame, a list of dicts or
-    a `nearkin.files.Table`. pandas in gives pandas out, and anything else a Polars frame.
-
-    Parameters
-    ----------
-    label : str
-        The column to predict. Rows where it is blank are not learnt from.
-    features, ignore, categorical : lists of str, optional
-        Use only these columns; leave these out; treat these as categories. By default ids,
-        constants and text that says nothing about the label are left out.
-    id : str, optional
-        The column that names the rows.
-    group : str, optional
-        Rows that share its value are left out together in tuning and scoring.
-    blank : str or list of str, optional
-        The labels, besides empty ones, that mean "no label".
-    learn : bool, optional
-        Whether to learn the distance. By default it is learnt wherever that wins on held-out rows.
-    k, metric, weights, scale, relevance : optional
-        The settings of plain kNN. Giving any asks for that, and the others are then tuned; but with
-        `k`, every neighbour and every column counts alike by default.
-    balanced : bool
-        Whether every class gets the same total weight.
-    task : "classify", optional
-        Take numbers as classes even if they look like a quantity.
-    n_jobs : int, optional
-        The most threads to use. By default, one for each core.
-    """
+    """What `TableClassifier` and `TableRegressor` share."""
 
     _task: ClassVar[str | None] = None
 
@@ -193,23 +165,10 @@ class TableModel:
         probabilities: bool = False,
         min_share: float = 0,
         progress: Progress = None,
-    ) -> Any:
+    ) -> Frame:
         """The table with a `prediction` for each row, and whether the row is `unusual`.
 
         Classes add `vote_share`, `runner_up` and `tied`; a quantity adds `low` and `high`.
-
-        Parameters
-        ----------
-        data : table
-            The rows, with the columns in use in any order.
-        neighbors : bool
-            Add the neighbours' ids, nearest first.
-        probabilities : bool
-            Add a column `p_<class>` for each class.
-        min_share : float
-            Leave a prediction blank if its `vote_share` is less.
-        progress : function, optional
-            Called, from any thread, with each number of rows that are finished.
         """
         fitted = self._with_polars
         table = predicting.read(data, fitted.predictor.features.names)
@@ -226,7 +185,7 @@ class TableModel:
         probabilities: bool = False,
         min_share: float = 0,
         progress: Progress = None,
-    ) -> Any:
+    ) -> Frame:
         """As `predict`, but into the blank cells of the label column, which `filled` marks."""
         fitted, table = self._with_polars, predicting.read(data)
         fill, added = self._filling(table, neighbors, probabilities, min_share, progress)
@@ -266,8 +225,7 @@ class TableModel:
     def predict_one(self, record: Any) -> Prediction:
         """The answer that `predict` would give for one row, in far less time.
 
-        `record` is a dict or a pandas row, with a key for each column in use. Any number of threads
-        may call this at once.
+        Any number of threads may call this at once.
         """
         return Server.of(self._now).answer(record)
 
@@ -279,7 +237,7 @@ class TableModel:
             fitted.predictor, predicting.read(test), self.label_, fitted.blank
         )
 
-    def audit(self) -> Any:
+    def audit(self) -> Frame:
         """A frame of the training rows whose label is in doubt, most suspect first.
 
         The columns are `row`, `id` if the table has ids, `label`, `suggested`, `suspicion` (from 0

@@ -120,8 +120,8 @@ def explain(fitted: Fitted, row: Table | int, k: int | None) -> Explanation:
         ((predictor, _, cells, _),) = predictor.divide(row)
     else:
         cells = predictor.features.read(row)
-    if predictor.is_blind(cells)[0]:
-        raise ValueError(f"{row.where(0)} {predictor.blindness}: explain another row")
+    if predictor.is_empty(cells)[0]:
+        raise ValueError(f"{row.where(0)} {predictor.why_empty}: explain another row")
     why = explanation.explain(predictor, cells, own, k)
     targets = predictor.model.targets.values
     positions = fitted.study.labelled[predictor.ranks[why.rows]]

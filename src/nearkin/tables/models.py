@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from nearkin.predict.results import Evaluation, RegressionEvaluation
 from nearkin.tables import predicting
 from nearkin.tables.base import TableModel
+from nearkin.tables.parameters import table_model
 from nearkin.tables.serving import Server
 
 
+@table_model
 class TableClassifier(TableModel):
     """Label the rows of a table by a vote of the most similar labelled rows.
 
@@ -47,6 +49,7 @@ class TableClassifier(TableModel):
         return self._evaluate(test)
 
 
+@table_model
 class TableRegressor(TableModel):
     """Predict a quantity as the weighted mean of the most similar rows, with an 80% interval.
 

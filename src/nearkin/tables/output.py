@@ -19,15 +19,15 @@ _SHARE_DIGITS = 4
 def decided(answers: Answers, min_share: float) -> NDArray[np.bool_]:
     """The rows that get a prediction."""
     if "vote_share" not in answers:
-        return ~answers["blind"]
-    return ~answers["blind"] & (answers["vote_share"].round(_SHARE_DIGITS) >= min_share)
+        return ~answers["empty"]
+    return ~answers["empty"] & (answers["vote_share"].round(_SHARE_DIGITS) >= min_share)
 
 
 def columns_of(
     answers: Answers, labels: pl.Series | None, ids: pl.Series, min_share: float
 ) -> pl.DataFrame:
-    """A doubtful row has no prediction but keeps its share. A blind row is only `unusual`."""
-    known = ~answers["blind"]
+    """A doubtful row has no prediction but keeps its share. An empty row is only `unusual`."""
+    known = ~answers["empty"]
 
     def column(values: Any, keep: NDArray[np.bool_] = known) -> pl.Series:
         return pl.Series(values) if keep.all() else only(pl.Series(values), pl.Series(keep))

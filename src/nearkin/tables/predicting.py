@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
@@ -14,6 +14,11 @@ from nearkin.predict.model import Progress
 from nearkin.predict.predictor import Answers
 from nearkin.tables import output, records
 from nearkin.tables.fitted import Fitted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Frame: TypeAlias = "pl.DataFrame | pd.DataFrame"
 
 
 def read(data: Any, wanted: list[str] | None = None) -> Table:
@@ -42,10 +47,10 @@ def added_columns(
     answers: Answers = predictor.answer(
         table, probabilities=probabilities, neighbors=neighbors, progress=progress
     )
-    if (blind := answers["blind"]).any():
+    if (empty := answers["empty"]).any():
         warn(
-            f"{table.where(int(blind.argmax()))} {predictor.blindness}, "
-            f"so it is left blank ({blind.sum():,} such in {len(table):,} rows)"
+            f"{table.where(int(empty.argmax()))} {predictor.why_empty}, "
+            f"so it is left blank ({empty.sum():,} such in {len(table):,} rows)"
         )
     return output.columns_of(answers, predictor.labels, fitted.labelled_ids, min_share)
 

@@ -40,8 +40,8 @@ class Server:
             predictor = suited[0].predictor
             cells = self._cells(predictor, record)
         answers = predictor.answer_cells(cells, probabilities=bool(self.labels), neighbors=True)
-        if answers["blind"][0]:
-            warn(f"the record {predictor.blindness}, so it gets no prediction")
+        if answers["empty"][0]:
+            warn(f"the record {predictor.why_empty}, so it gets no prediction")
             return Prediction(None, None, True, [])
         if self._ids is None:
             self._ids = self._fitted.labelled_ids.to_list()

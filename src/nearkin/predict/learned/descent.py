@@ -24,7 +24,7 @@ _DECAY_ROWS = 4_000  # more rows than this need less decay
 BATCH, _QUERIES = 1024, 256
 
 
-class Lessons(NamedTuple):
+class TrainingSet(NamedTuple):
     """The rows that the maps learn from."""
 
     dense: NDArray[np.float32]  # centred
@@ -37,7 +37,7 @@ class Lessons(NamedTuple):
     units: NDArray[np.float32]  # rows of one unit may not vouch for each other
 
 
-class Restraint(NamedTuple):
+class Regularisation(NamedTuple):
     """What keeps a map from memorising. A class says less than a quantity, so needs more."""
 
     decay: float
@@ -46,7 +46,10 @@ class Restraint(NamedTuple):
     first_ramp_gate: float
 
 
-_FOR_CLASSES, _FOR_QUANTITIES = Restraint(3.0, 0.05, 0.2, 0.3), Restraint(0.5, 0.0, 0.1, 1.0)
+_FOR_CLASSES, _FOR_QUANTITIES = (
+    Regularisation(3.0, 0.05, 0.2, 0.3),
+    Regularisation(0.5, 0.0, 0.1, 1.0),
+)
 
 
 class Shape(NamedTuple):
@@ -135,28 +138,27 @@ _MASK_SIZE = 1 << 17
 
 
 class Descent:
-    """One map as it learns from `rows` of the lessons. `gates` are the columns' first."""
+    """One map as it learns from `rows` of the data. `gates` are the columns' first."""
 
     def __init__(
         self,
-        lessons: Lessons,
+        data: TrainingSet,
         rows: NDArray[np.int64],
         gates: NDArray[np.float64],
         shape: Shape,
         seed: int,
     ) -> None:
-        self.lessons, self.rows, self.shape, self.steps = lessons, rows, shape, 0
+        self.data, self.rows, self.shape, self.steps = data, rows, shape, 0
         self._random = random = np.random.default_rng(seed)
-        self._restraint = _FOR_QUANTITIES if lessons.is_quantity else _FOR_CLASSES
+        self._regularisation = _FOR_QUANTITIES if data.is_quantity else _FOR_CLASSES
         outputs, hidden = shape
-        inputs, self._columns = len(lessons.owners), len(gates)
-        plain = inputs - lessons.ramp_count
-        self._gate_of = lessons.owners + self._columns * (np.arange(inputs) >= plain)
+        inputs, self._columns = len(data.owners), len(gates)
+        plain = inputs - data.ramp_count
+        self._gate_of = data.owners + self._columns * (np.arange(inputs) >= plain)
 
         # The map starts as a random projection of the plain inputs, and so near plain kNN.
         variance = (
-            lessons.dense[rows[:BATCH], :plain].var(axis=0) @ gates[lessons.owners[:plain]] ** 2
-            or 1
+            data.dense[rows[:BATCH], :plain].var(axis=0) @ gates[data.owners[:plain]] ** 2 or 1
         )
         first = np.zeros((inputs, outputs + hidden))
         rotation = np.linalg.qr(random.standard_normal((max(plain, outputs), outputs)))[0][:plain]
@@ -166,16 +168,18 @@ class Descent:
             first / np.sqrt(variance),
             0.3 * random.standard_normal(hidden),
             np.zeros((hidden, outputs)),
-            np.log(np.concatenate([gates, gates * self._restraint.first_ramp_gate])),
+            np.log(np.concatenate([gates, gates * self._regularisation.first_ramp_gate])),
         )
         self._states = [np.array([each, each, 0 * each, 0 * each], np.float32) for each in start]
-        self._terms = random.standard_normal(
-            (lessons.sparse_width, outputs), np.float32
-        ) * np.float32(_FIRST_TERM)
-        self._history = np.full(lessons.sparse_width, _FIRST_HISTORY, np.float32)
+        self._terms = random.standard_normal((data.sparse_width, outputs), np.float32) * np.float32(
+            _FIRST_TERM
+        )
+        self._history = np.full(data.sparse_width, _FIRST_HISTORY, np.float32)
         # Drawing numbers would take as long as the rest of a step, so masks are cut from these.
-        self._hidden_mask = self._mask(self._restraint.hidden_dropout, _MASK_SIZE + BATCH * hidden)
-        self._term_mask = self._mask(_TERM_DROPOUT, 2 * _MASK_SIZE * bool(lessons.sparse_width))
+        self._hidden_mask = self._mask(
+            self._regularisation.hidden_dropout, _MASK_SIZE + BATCH * hidden
+        )
+        self._term_mask = self._mask(_TERM_DROPOUT, 2 * _MASK_SIZE * bool(data.sparse_width))
 
     def _mask(self, dropped: float, size: int) -> NDArray[np.float32]:
         is_kept = self._random.random(size, np.float32) >= dropped
@@ -188,25 +192,25 @@ class Descent:
         self, batch: NDArray[np.int64]
     ) -> tuple[list[NDArray[np.float32]], NDArray[np.float32], NDArray[np.float32]]:
         """The gradient by each dense weight and by each point, and the terms' dropout mask."""
-        lessons, outputs = self.lessons, self.shape.outputs
+        data, outputs = self.data, self.shape.outputs
         first, bias, second, log_gates = (state[_VALUE] for state in self._states)
         gates = np.exp(log_gates)[self._gate_of, None]
-        inputs = lessons.dense.take(batch, axis=0)
-        if self._columns > 1 and (dropped := self._restraint.column_dropout):
+        inputs = data.dense.take(batch, axis=0)
+        if self._columns > 1 and (dropped := self._regularisation.column_dropout):
             draws = self._random.random((len(batch), self._columns), np.float32)
-            inputs *= (draws >= dropped).take(lessons.owners, axis=1)
+            inputs *= (draws >= dropped).take(data.owners, axis=1)
         units = inputs @ (first * gates)
         hidden = np.maximum(units[:, outputs:] + bias, 0)
         dropout = self._cut(self._hidden_mask, hidden.size).reshape(hidden.shape)
         hidden *= dropout
         points = units[:, :outputs] + hidden @ second
         kept = self._cut(self._term_mask, _MASK_SIZE)
-        if lessons.sparse_width:
-            _add_terms(lessons.sparse, batch, kept, self._terms.ravel(), points.ravel())
+        if data.sparse_width:
+            _add_terms(data.sparse, batch, kept, self._terms.ravel(), points.ravel())
 
         queries = min(_QUERIES, len(batch))
         by_points = pairs.gradient(
-            points, lessons.targets[batch], lessons.units[batch], queries, lessons.is_quantity
+            points, data.targets[batch], data.units[batch], queries, data.is_quantity
         )
         by_hidden = (by_points @ second.T) * dropout * (hidden > 0)
         by_first = (inputs.T @ np.hstack([by_points, by_hidden])) * gates
@@ -225,16 +229,16 @@ class Descent:
         self.steps += 1
         unbiased = pace * np.sqrt(1 - _MEMORY**self.steps) / (1 - _MOMENTUM**self.steps)
         averaging = min(_AVERAGING, self.steps / (self.steps + 4))
-        decay = self._restraint.decay * min(1, _DECAY_ROWS / len(self.rows))
+        decay = self._regularisation.decay * min(1, _DECAY_ROWS / len(self.rows))
         rates, decays = (_RATE, _RATE, _RATE, _GATE_RATE), (decay, 0, decay, 0)
         for slopes, state, rate, decay in zip(dense, self._states, rates, decays, strict=True):
             _adam(
                 slopes.ravel(), rate * unbiased, 1 - pace * rate * decay, averaging, state.ravel()
             )
-        if self.lessons.sparse_width:
+        if self.data.sparse_width:
             sizes = np.square(by_points).mean(axis=1)
             _move_terms(
-                self.lessons.sparse,
+                self.data.sparse,
                 batch,
                 kept,
                 by_points.ravel(),
@@ -253,11 +257,11 @@ class Descent:
         )
 
     def points(self, weights: Weights, rows: NDArray[np.int64]) -> NDArray[np.float32]:
-        units, outputs = self.lessons.dense[rows] @ weights.first + weights.bias, self.shape.outputs
+        units, outputs = self.data.dense[rows] @ weights.first + weights.bias, self.shape.outputs
         points = units[:, :outputs] + np.maximum(units[:, outputs:], 0) @ weights.second
-        if self.lessons.sparse_width:
+        if self.data.sparse_width:
             _add_terms(
-                self.lessons.sparse,
+                self.data.sparse,
                 rows,
                 np.ones(1, np.float32),
                 weights.sparse.ravel(),

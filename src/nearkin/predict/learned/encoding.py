@@ -71,7 +71,7 @@ def _cuts(values: NDArray[np.float64], targets: NDArray[np.float64]) -> list[flo
 
 
 @kernel
-def _spell(
+def _encode(
     scaled: NDArray[np.float32],
     codes: NDArray[np.int32],
     rows: int,
@@ -182,7 +182,7 @@ class Encoding:
     def dense(self, cells: Cells) -> NDArray[np.float32]:
         inputs = np.zeros((cells.row_count, len(self.owners)), np.float32)
         scaled, codes = frozen(self.scaled(cells)), frozen(cells.codes)
-        _spell(scaled, codes, cells.row_count, inputs.ravel(), *self._plan)
+        _encode(scaled, codes, cells.row_count, inputs.ravel(), *self._plan)
         return inputs
 
     @cached_property

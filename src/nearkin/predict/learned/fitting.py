@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.predict.learned import descent, pairs, usual
-from nearkin.predict.learned.descent import Descent, Lessons, Shape
+from nearkin.predict.learned.descent import Descent, Shape, TrainingSet
 from nearkin.predict.learned.encoding import Encoding
 from nearkin.predict.learned.gates import first_gates
 from nearkin.predict.learned.maps import Learned, Weights
@@ -50,12 +50,12 @@ def learn(
     centre = dense.mean(axis=0, dtype=np.float64).astype(np.float32)
     dense -= centre
 
-    lessons, shape = _lessons(training, encoding, dense, units), _shape(training)
+    data, shape = _training_set(training, encoding, dense, units), _shape(training)
     maps = [
-        Descent(lessons, np.flatnonzero(folds != number), gates, shape, number)
+        Descent(data, np.flatnonzero(folds != number), gates, shape, number)
         for number, gates in enumerate(first_gates(training, folds))
     ]
-    steps = _affordable_steps(lessons, shape)
+    steps = _affordable_steps(data, shape)
     threads = pool.thread_count(training.n_jobs)
     best = _descend(maps, folds, steps, threads, progress)
     weights = Weights._make(map(np.stack, zip(*best, strict=True)))
@@ -76,14 +76,14 @@ def units_of(training: Training) -> NDArray[np.int64]:
     return training.sets if training.copied else np.arange(training.row_count)
 
 
-def _lessons(
+def _training_set(
     training: Training, encoding: Encoding, dense: NDArray[np.float32], units: NDArray[np.int64]
-) -> Lessons:
+) -> TrainingSet:
     is_quantity = not isinstance(training.targets, Labels)
     targets = training.targets.values
     if is_quantity:
         targets = (targets - targets.mean()) / (targets.std() or 1)
-    return Lessons(
+    return TrainingSet(
         dense,
         encoding.sparse(training.cells),
         encoding.sparse_width,
@@ -103,10 +103,10 @@ def _shape(training: Training) -> Shape:
     return Shape(_OUTPUTS * (1 + many_classes), _HIDDEN * has_dense)
 
 
-def _affordable_steps(lessons: Lessons, shape: Shape) -> int:
+def _affordable_steps(data: TrainingSet, shape: Shape) -> int:
     """A count, and not a time, so that a busy machine gives the same maps."""
-    rows, inputs = lessons.dense.shape
-    terms = _TERM_WORK * shape.outputs * len(lessons.sparse.values) / rows
+    rows, inputs = data.dense.shape
+    terms = _TERM_WORK * shape.outputs * len(data.sparse.values) / rows
     step = min(rows, descent.BATCH) * (
         2 * inputs * (sum(shape) + _GATHER_WORK) + terms + _PAIR_WORK
     )
@@ -139,14 +139,14 @@ def _descend(
             one.step(1 - _SLOWING * one.steps / most_steps)
             yield
         latest[number] = one.weights()
-        points, lessons = one.points(latest[number], rows), one.lessons
+        points, data = one.points(latest[number], rows), one.data
         for column, sharpness in enumerate(_SHARPNESSES):
             losses[number, column] = pairs.loss(
                 points,
-                lessons.targets[rows],
-                lessons.units[rows],
+                data.targets[rows],
+                data.units[rows],
                 len(held[number]),
-                lessons.is_quantity,
+                data.is_quantity,
                 sharpness,
             )
 

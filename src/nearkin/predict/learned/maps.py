@@ -80,7 +80,7 @@ def _project(
                 points[(row * maps + number) * outputs + unit] = units[unit]
 
 
-class Placer:
+class Mapper:
     def __init__(self, weights: Weights) -> None:
         self._maps, hidden, self._outputs = weights.second.shape
         self._width, self._flat = hidden + self._outputs, Weights._make(map(frozen, weights))
@@ -128,12 +128,12 @@ class Learned:
         return self.map_count * self.weights.second.shape[2]
 
     @cached_property
-    def _placer(self) -> Placer:
-        return Placer(self.weights)
+    def _mapper(self) -> Mapper:
+        return Mapper(self.weights)
 
     def apply(self, cells: Cells) -> NDArray[np.float32]:
         def points_of(cells: Cells) -> NDArray[np.float32]:
-            return self._placer(self.encoding.dense(cells), self.encoding.sparse(cells))
+            return self._mapper(self.encoding.dense(cells), self.encoding.sparse(cells))
 
         if cells.row_count <= _BLOCK_ROWS:
             return points_of(cells)
@@ -156,7 +156,7 @@ class Learned:
         scaled, usual = self.encoding.scaled(cells), self.usual
         strange: Any = ((scaled < usual.lowest) | (scaled > usual.highest)).any(axis=1)
         if usual.probes.size:
-            probed = Placer.linear(usual.probes)(np.nan_to_num(scaled), Sparse.empty(len(scaled)))
+            probed = Mapper.linear(usual.probes)(np.nan_to_num(scaled), Sparse.empty(len(scaled)))
             strange |= np.square(probed).sum(axis=1) > 1
         if cells.terms:
             strange |= (cells.unknown_text() > usual.unknown_text).any(axis=1)
