@@ -262,3 +262,22 @@ def test_copies_are_independent(images):
     for other in (copy.copy(images), pickle.loads(pickle.dumps(images))):
         other.classify(D, "type", 4, write="type")
         assert (other.nodes()["type"][0], images.nodes()["type"][0]) == ("Gold", None)
+
+
+@pytest.mark.parametrize("properties", [[], ["age"], ["name"]])
+def test_communities_are_found_where_the_properties_say_nothing(properties):
+    random = np.random.default_rng(0)
+    team = random.integers(3, size=450)
+    is_linked = random.random((450, 450)) < np.where(team == team[:, None], 0.03, 0.003)
+    known = pl.Series(team).scatter(np.arange(200, 450), None)
+    nodes = pl.DataFrame({"_id": range(450), "team": known, "age": random.integers(70, size=450)})
+    nodes = nodes.with_columns(name=pl.format("u{}", "_id")).select("_id", "team", *properties)
+    graph = Graph.from_frame(nodes, edges=np.argwhere(is_linked))
+    accuracy = (graph.classify(label="team")["prediction"].to_numpy() == team[200:]).mean()
+    assert accuracy > 0.93
+    assert graph.evaluate(label="team").accuracy == pytest.approx(accuracy, abs=0.05)
+
+    tossed = nodes.with_columns(team=random.integers(2, size=450))
+    assert (
+        Graph.from_frame(tossed, edges=np.argwhere(is_linked)).evaluate(label="team").accuracy < 0.6
+    )

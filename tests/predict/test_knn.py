@@ -3,6 +3,9 @@ import importlib.metadata
 
 import numpy as np
 import oracle
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -106,3 +109,11 @@ def test_published_optdigits_accuracy():
         for k in range(1, 12)
     ]
     assert scores == [98.00, 97.38, 97.83, 97.61, 97.89, 97.77, 97.66, 97.66, 97.72, 97.55, 97.89]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_frames_with_the_same_names_are_matched_by_them(frame):
+    train, swapped = frame({"a": [0, 10], "b": [10, 0]}), frame({"b": [10], "a": [0]})
+    assert nearkin.knn(train, ["p", "q"], swapped, 1).tolist() == ["p"]
+    assert nearkin.knn(train, ["p", "q"], pd.Series({"b": 10, "a": 0}), 1) == "p"
+    assert nearkin.knn(train, ["p", "q"], frame({"c": [10], "d": [0]}), 1).tolist() == ["q"]

@@ -97,30 +97,3 @@ def _block(nodes: Nodes, schema: Schema, name: str) -> tuple[NDArray[Any], Any]:
         block, present = np.zeros((count, width), block.dtype), block
         block[filled] = present
     return block, missing
-
-
-def smooth(nodes: Nodes, schema: Schema, matrix: NDArray[Any], hops: int) -> NDArray[np.float64]:
-    """Scale each row to length 1, then multiply `hops` times by D^-1/2 (A + I) D^-1/2.
-
-    A is undirected and unweighted. Nodes of other schemas start at zero and pass features along,
-    so two hops link the users of one product.
-    """
-    from scipy import sparse
-
-    if not len(nodes.edges):
-        raise GraphError(f"hops is {hops} but the graph has no edges: read them, or leave hops out")
-    everyone = np.arange(len(nodes))
-    starts, ends = nodes.edges.T
-    pairs = np.concatenate([starts, ends, everyone]), np.concatenate([ends, starts, everyone])
-    links = sparse.csr_array((np.ones(len(pairs[0]), bool), pairs), shape=(len(nodes),) * 2)
-    scale = sparse.diags_array(1 / np.sqrt(np.diff(links.indptr)))
-    step = (scale @ links.astype(np.float64) @ scale).tocsr()
-
-    rows = matrix.astype(np.float64)
-    for order in (np.inf, 2):  # by the largest value first, so that no square is out of range
-        sizes = np.linalg.norm(rows, order, axis=1, keepdims=True)
-        rows /= np.where(sizes == 0, 1, sizes)
-    for hop in range(hops):
-        factor = step[:, schema.positions] if hop == 0 else step
-        rows = (factor[schema.positions] if hop == hops - 1 else factor) @ rows
-    return rows

@@ -1,6 +1,8 @@
 """Nodes classified as the rows of a table are: columns, distance, k and hops are all chosen."""
 
 from dataclasses import replace
+from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from nearkin import files
 from nearkin.files.cells import only
-from nearkin.graph import columns, features, voters
+from nearkin.graph import columns, edges, voters
 from nearkin.graph.columns import Numbers
 from nearkin.graph.nodes import Nodes, Schema
 from nearkin.messages import counted, hushed, warn
@@ -23,8 +25,10 @@ from nearkin.progress import bar
 
 _HOPS = (1, 2, 3)
 _WIDEST_CONTEXT, _PROJECTED = 2048, 512
-_CONTEXT = "_linked"
+_CONTEXT, _POSITION = "_linked", "_position"
 _TALLIED = "prediction", "places", "vote_share"
+
+Columns = dict[str, pl.Series]
 
 
 class TuningKey(NamedTuple):
@@ -42,7 +46,7 @@ def _without_guesses(schema: Schema, name: str, values: pl.Series) -> pl.Series:
     return only(values, pl.Series(~np.isin(np.arange(len(values)), schema.guessed[name])))
 
 
-def _own_columns(schema: Schema, wanted: TuningKey) -> dict[str, pl.Series]:
+def _own_columns(schema: Schema, wanted: TuningKey) -> Columns:
     names = wanted.properties or [name for name in schema.properties if name != wanted.label]
     values = {name: schema.column(name) for name in names} | {
         wanted.label: voters.labels_of(schema, wanted.label)
@@ -52,44 +56,58 @@ def _own_columns(schema: Schema, wanted: TuningKey) -> dict[str, pl.Series]:
 
 def fit(nodes: Nodes, schema: Schema, wanted: TuningKey) -> Study:
     """The table has a row for each node of the schema."""
-    own = _own_columns(schema, wanted)
-
-    def study(values: dict[str, pl.Series], settings: Settings, progress: Any = None) -> Study:
-        named = wanted.properties and [name for name in values if name != wanted.label]
-        table = replace(files.read(columns.frame(values)), name=f"schema {schema.name!r}")
-        return fitting.fit(
-            table,
-            Recipe(wanted.label, "classify", (), named or None, settings=settings),
-            progress=progress,
-        )
-
-    chosen = own
-    choices = (
-        _HOPS if wanted.hops is None and len(nodes.edges) else [wanted.hops] if wanted.hops else []
-    )
-    if choices:
-        plain = wanted.settings._replace(learn=False)
+    chosen = _own_columns(schema, wanted)
+    if wanted.hops or (wanted.hops is None and len(nodes.edges)):
         with hushed():  # only the model that is chosen has anything to tell
-            alone = study(own, plain)
-            points = _points(alone)
-            best = _score(alone) if wanted.hops is None else -1.0
-            # A list is blurred in its place. Other properties also keep their own values.
-            kept = {
-                name: each
-                for name, each in own.items()
-                if not isinstance(each.dtype, pl.List) or len(alone.predictor.features.all) > 1
-            }
-            for hops in choices:
-                blurred = features.smooth(nodes, schema, points, hops).astype(np.float32)
-                values = kept | {
-                    _CONTEXT: only(
-                        pl.Series(blurred), pl.Series(np.count_nonzero(blurred, axis=1) > 0)
-                    )
-                }
-                if (score := 0 if len(choices) == 1 else _score(study(values, plain))) > best:
-                    chosen, best = values, score
+            chosen = _with_edges(nodes, schema, wanted, chosen)
     with bar("Learning the distance") as show:
-        return study(chosen, wanted.settings, show)
+        return _study(schema, wanted, chosen, show)
+
+
+def _study(schema: Schema, wanted: TuningKey, values: Columns, progress: Any = None) -> Study:
+    named = wanted.properties and [name for name in values if name != wanted.label]
+    table = replace(files.read(columns.frame(values)), name=f"schema {schema.name!r}")
+    recipe = Recipe(wanted.label, "classify", (), named or None, settings=wanted.settings)
+    return fitting.fit(table, recipe, progress=progress)
+
+
+def _with_edges(nodes: Nodes, schema: Schema, wanted: TuningKey, own: Columns) -> Columns:
+    """The columns on which plain kNN does best, with any that the edges give."""
+    plain = wanted._replace(settings=wanted.settings._replace(learn=False))
+
+    def scored(values: Columns) -> tuple[float, Columns]:
+        return _score(_study(schema, plain, values)), values
+
+    def position() -> Columns:
+        return {_POSITION: _as_list(edges.positions(nodes, schema))}
+
+    label, is_open = {wanted.label: own[wanted.label]}, not (wanted.properties or wanted.hops)
+    try:
+        alone = _study(schema, plain, own)
+    except ValueError:
+        if not is_open:
+            raise
+        return label | position()  # no property can be measured, or fitting will fail again
+    points = _points(alone)
+    # A lone list is blurred in its place. Other properties also keep their own values.
+    is_lone = len(alone.predictor.features.all) == 1
+    kept = {name: each for name, each in own.items() if not (is_lone and each.dtype == pl.List)}
+    blurred = (
+        kept | {_CONTEXT: _as_list(edges.smooth(nodes, schema, points, hops))}
+        for hops in ([wanted.hops] if wanted.hops else _HOPS)
+    )
+    if wanted.hops:
+        return next(blurred)
+    best = max(chain([(_score(alone), own)], map(scored, blurred)), key=itemgetter(0))
+    if is_open and (place := position())[_POSITION].count():
+        best = max(best, scored(best[1] | place), scored(label | place), key=itemgetter(0))
+    return best[1]
+
+
+def _as_list(points: NDArray[Any]) -> pl.Series:
+    """Null where a node's point is zero."""
+    points = points.astype(np.float32, copy=False)
+    return only(pl.Series(points), pl.Series(np.count_nonzero(points, axis=1) > 0))
 
 
 def as_given(

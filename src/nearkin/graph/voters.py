@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.columns import labels as labelling
-from nearkin.graph import columns, features
+from nearkin.graph import columns, edges, features
 from nearkin.graph.columns import Numbers
 from nearkin.graph.errors import GraphError, GraphTypeError
 from nearkin.graph.nodes import Nodes, Schema
@@ -127,7 +127,7 @@ class Voters:
                 f"{settings.properties[0]!r} gives one: name more properties"
             )
         if settings.hops:
-            matrix = features.smooth(nodes, schema, matrix, settings.hops)
+            matrix = edges.smooth(nodes, schema, matrix, settings.hops)
         if settings.metric == COSINE:
             self.usable &= matrix.any(axis=1)
         self.unlabelled = int(np.count_nonzero(~has_label))

@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.predict import targets
 from nearkin.predict.rule import Rule, Weighting, check_options
 from nearkin.predict.vote import Ballots
-from nearkin.search import inputs
+from nearkin.search import inputs, naming
 from nearkin.search.pairwise import search_once
 
 
@@ -34,7 +34,7 @@ def knn(
         A label of any hashable type for each row. A row whose label is None, NaN or blank text is
         unlabelled, and never a neighbour.
     X_new : array of shape (columns,) or (queries, columns)
-        One point, or several.
+        One point, or several. Frames with the same column names are matched by them.
     k : int
         How many neighbours vote. Of rows at equal distances, the earlier come first.
     metric, p
@@ -57,6 +57,8 @@ def knn(
     'low'
     """
     check_options(weights, ties)
+    if type(X_train) is not np.ndarray:
+        X_new = naming.in_order(X_new, naming.column_names(X_train))
     data = inputs.as_rows(X_train, "X_train")
     queries = inputs.as_rows(X_new, "X_new", accept_one=True)
     inputs.check_width(queries, "X_new", data.shape[1])

@@ -23,6 +23,8 @@ Frame: TypeAlias = "pl.DataFrame | pd.DataFrame"
 
 def read(data: Any, wanted: list[str] | None = None) -> Table:
     forks.claim_polars()
+    if getattr(data, "ndim", None) == 1 and records.as_record(data) is not None:
+        raise TypeError("a pandas row is not a table: give it to predict_one, or in a list")
     if isinstance(data, list):
         return records.table_of(data, wanted)
     return files.read(data, expected=wanted or ())
