@@ -14,6 +14,7 @@ import inspect
 import io
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -170,6 +171,7 @@ def covered(spans):
 
 
 def measure(interface, shape, rows):
+    warnings.simplefilter("ignore")  # some of these labels cannot be predicted
     with tempfile.TemporaryDirectory() as folder:
         case, run = Case(shape, rows, folder), INTERFACES[interface]
         if interface.startswith("nearkin"):

@@ -103,3 +103,16 @@ def test_a_notebook_shows_names_as_text():
     assert "and 489 more" in html
     many = Graph.from_frame(pl.DataFrame({"_schema": [f"s{n}" for n in range(300)]}))
     assert max(map(len, (html, many._repr_html_(), repr(many)))) < 1500
+
+
+@pytest.mark.parametrize("name", ["all.csv", "all.jsonl", "all.parquet"])
+def test_saved_predictions_are_still_guesses(tmp_path, name):
+    random = np.random.default_rng(0)
+    labels = pl.Series(random.integers(2, size=400)).scatter(np.arange(60, 400), None)
+    nodes = pl.DataFrame({"v": random.normal(size=(400, 2)), 'a, "y"': labels})
+    graph = Graph.from_frame(nodes)
+    graph.classify("v", 'a, "y"', 1, write='a, "y"')
+    graph.write(tmp_path / name)
+    again = Graph.read(tmp_path / name)
+    assert again.nodes().equals(graph.nodes())
+    assert len(again.evaluate("v", 'a, "y"', 1).truth) == 60

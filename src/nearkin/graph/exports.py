@@ -1,5 +1,6 @@
 """Tables of nodes and edges, plain or as Ultipa, neo4j-admin and APOC export them."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -187,8 +188,17 @@ def _schemas(source: _Source, fallback: str) -> list[Schema]:
         properties = _properties(source.take(rows), name, shared=len(groups) > 1)
         if labels is not None and (labels.gather(rows).list.len() > 1).any():
             properties["_labels"] = labels.gather(rows)
-        schemas.append(Schema(name, rows, properties, _blanks(source, properties)))
+        blanks, guessed = _blanks(source, properties), _guessed(source, rows, properties)
+        schemas.append(Schema(name, rows, properties, blanks, guessed))
     return schemas
+
+
+def _guessed(source: _Source, rows: Numbers, properties: Iterable[str]) -> dict[str, Numbers]:
+    if not source.field("guessed"):
+        return {}
+    names = cells.declared(source.table, headers.OWN_GUESSED, pl.List(pl.String), exact=True)
+    found = {name: names.gather(rows).list.contains(name).arg_true() for name in properties}
+    return {name: each.to_numpy().astype(np.int64) for name, each in found.items() if len(each)}
 
 
 def _blanks(source: _Source, properties: dict[str, pl.Series]) -> dict[str, list[str] | None]:

@@ -16,6 +16,8 @@ EDGE_ROLES = (("from", "to"), ("from_uuid", "to_uuid"), ("start", "end"))
 DEFAULT_SCHEMA = "default"
 OWN_MARK = "_schema:_schema"  # only `Graph.write` gives a column this name
 OWN_EDGES, OWN_EDGE_ORDER = "_edges:_edges", "_edge_order:_edge_order"
+OWN_GUESSED = "_guessed:_guessed"  # each node's properties that hold a prediction
+_OWN_ROLES = {OWN_EDGES: "edges", OWN_EDGE_ORDER: "edge order", OWN_GUESSED: "guessed"}
 
 _OTHER_NAMES = {
     "int": "int64",
@@ -92,8 +94,8 @@ def _vector(column: str, name: str, options: str) -> Field:
 
 
 def _field(column: str, is_own: bool) -> Field:
-    if is_own and column in (OWN_EDGES, OWN_EDGE_ORDER):
-        return Field(column, "edges" if column == OWN_EDGES else "edge order")
+    if is_own and column in _OWN_ROLES:
+        return Field(column, _OWN_ROLES[column])
     if not is_own and _CUT_AT_COMMA.search(column):
         raise GraphError(
             f"the column name {quote(column)} was cut at a comma: put the whole name in quotes"
@@ -132,10 +134,8 @@ def read_header(table: files.Table) -> list[Field]:
     seen: dict[tuple[str | None, ...], str] = {}
     for field in fields:
         key = (field.owner, field.name) if field.role == "property" else (field.role,)
-        if seen.setdefault(key, field.column) != field.column and key[0] not in (
-            "ignore",
-            "labels",
-        ):
+        may_repeat = field.role in ("ignore", "labels")
+        if seen.setdefault(key, field.column) != field.column and not may_repeat:
             raise ValueError(
                 f"{table.name}: the columns {seen[key]!r} and {field.column!r} give the same "
                 "thing, so rename or remove one"

@@ -283,11 +283,15 @@ def _joined(old: Schema, new: Schema) -> Schema:
     properties = {}
     for name in {**old.properties, **new.properties}:
         parts = [
-            part.properties.get(name, columns.nulls(len(part.positions))) for part in (old, new)
+            part.properties[name] if name in part.properties else columns.nulls(len(part.positions))
+            for part in (old, new)
         ]
         properties[name] = _appended(parts, f"property {name!r} of schema {old.name!r}")
     positions = np.concatenate([old.positions, new.positions])
-    return Schema(old.name, positions, properties, {**new.blanks, **old.blanks}, old.guessed)
+    guessed = dict(old.guessed)
+    for name, rows in new.guessed.items():
+        guessed[name] = np.append(guessed.get(name, rows[:0]), rows + len(old.positions))
+    return Schema(old.name, positions, properties, {**new.blanks, **old.blanks}, guessed)
 
 
 def _appended(parts: list[pl.Series], subject: str) -> pl.Series:

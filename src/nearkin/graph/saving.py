@@ -105,8 +105,24 @@ def _edge_columns(nodes: Nodes) -> dict[str, pl.Series]:
     edges = pl.DataFrame({"source": sources, headers.OWN_EDGES: nodes.uuids[targets]})
     if (np.diff(sources) < 0).any():
         edges = edges.with_row_index(headers.OWN_EDGE_ORDER)
-    lists = edges.group_by("source").agg(pl.all())
-    rows = np.full(len(nodes), -1)
+    return _by_node(edges, len(nodes))
+
+
+def _guessed_column(nodes: Nodes) -> dict[str, pl.Series]:
+    """So that the predictions are not learnt from or scored once the file is read again."""
+    marks = [
+        pl.DataFrame({"source": schema.positions[rows], headers.OWN_GUESSED: name})
+        for schema in nodes.schemas.values()
+        for name, rows in schema.guessed.items()
+        if len(rows)
+    ]
+    return _by_node(pl.concat(marks), len(nodes)) if marks else {}
+
+
+def _by_node(items: pl.DataFrame, count: int) -> dict[str, pl.Series]:
+    """Each other column as a list for each node, of the items that have it as their `source`."""
+    lists = items.group_by("source").agg(pl.all())
+    rows = np.full(count, -1)
     rows[lists["source"].to_numpy()] = np.arange(lists.height)
     return {each.name: columns.take(each, rows) for each in lists.drop("source")}
 
@@ -124,6 +140,7 @@ def write(nodes: Nodes, path: PathLike, edges: PathLike | None, inputs: Sequence
         for name, values in schema.properties.items():
             header = headers.own_header(schema.name, name, values.dtype, only_schema=only_schema)
             table[header] = values if only_schema else columns.take(values, rows)
+    table |= _guessed_column(nodes)
     if edges is None and len(nodes.edges):
         table |= _edge_columns(nodes)
     if re.search(r"(?i)\.[ct]sv(\.gz)?$", os.fspath(path)):

@@ -1,5 +1,6 @@
 """From a vote to numbers that can be acted on, fitted to rows that the model did not see."""
 
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -56,19 +57,16 @@ class Probabilities(NamedTuple):
         given = shares[rows, classes]
         zeros = count - np.bincount(rows, minlength=len(own))
 
-        def loss(quarters: int, floor: float) -> float:
-            power = quarters / 4
-            wholes = (
-                np.bincount(rows, _raised(given + floor, quarters), len(own)) + zeros * floor**power
-            )
-            return float(weights @ (np.log(wholes) - power * np.log(own + floor)))
-
-        return cls(
-            *min(
-                ((each, float(floor)) for each in _QUARTERS for floor in _FLOORS),
-                key=lambda pair: loss(*pair),
-            )
-        )
+        losses = {}
+        for floor in _FLOORS.tolist():
+            root = raised = _raised(given + floor, 1)
+            own_loss = -weights @ np.log(own + floor)
+            for quarters in range(1, max(_QUARTERS) + 1):
+                if quarters in _QUARTERS:
+                    wholes = np.bincount(rows, raised, len(own)) + zeros * floor ** (quarters / 4)
+                    losses[quarters, floor] = weights @ np.log(wholes) + quarters / 4 * own_loss
+                raised = raised * root
+        return cls(*min(product(_QUARTERS, _FLOORS.tolist()), key=losses.__getitem__))
 
 
 class Intervals(NamedTuple):

@@ -86,6 +86,12 @@ class Rule(NamedTuple):
         """Every class's part of the weight. No weight gives zeros."""
         return _as_shares(self.totals(ballots, class_count))
 
+    def share_of(self, ballots: Ballots, classes: NDArray[np.int64]) -> NDArray[np.float64]:
+        """For each query, one class's part of the weight."""
+        is_own = ballots.values == classes[_owners(ballots)]
+        either = ballots._replace(values=is_own.astype(np.int64))
+        return _as_shares(_totals(either, self.weigh(ballots), 2))[:, 1]
+
     def vote_and_shares(
         self, ballots: Ballots, class_count: int
     ) -> tuple[Votes, NDArray[np.float64]]:
@@ -113,6 +119,12 @@ def _totals(
     cells = (owners * class_count + ballots.values).ravel()
     totals = np.bincount(cells, None if weights is None else weights.ravel(), queries * class_count)
     return totals.reshape(queries, class_count).astype(np.float64, copy=False)
+
+
+def _owners(ballots: Ballots) -> NDArray[np.int64]:
+    """The query of each of the ballots' values."""
+    queries, k = ballots.distances.shape
+    return np.arange(queries)[:, None] if ballots.ties is None else ballots.ties.places // k
 
 
 def _as_shares(totals: NDArray[np.float64]) -> NDArray[np.float64]:

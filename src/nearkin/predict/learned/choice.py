@@ -24,6 +24,7 @@ _TEMPERATURES = 2 ** np.arange(-4, 6, 1 / 2)
 _ALLOWANCE = 0.02  # the maps together lose about this much less than one, which is what is scored
 _LUCK = 0.7  # plain kNN's loss is the least of hundreds, and so too low by about this / sqrt(rows)
 _UNVOTED = 3e-3  # the probability of a class with no vote, before calibration
+_BLOCK_VALUES = 1 << 18
 
 
 def choose(
@@ -74,9 +75,8 @@ def _best_temperature(model: Model, held: HeldOut) -> tuple[float, Rule]:
         rule = rules[place]
         if not isinstance(model.targets, Labels):
             return 1 - float(held.merits(rule, [rule.k]).mean())
-        shares = rule.shares(held.ballots, len(model.targets.counts))
         losses = -np.log(
-            shares[np.arange(len(shares)), held.truth, None] * (1 - _UNVOTED) + _UNVOTED
+            rule.share_of(held.ballots, held.truth)[:, None] * (1 - _UNVOTED) + _UNVOTED
         )
         return float(held.mean(losses, balanced=rule.class_weights is not None).mean[0])
 
@@ -93,10 +93,13 @@ def _loss(choice: Choice) -> float:
     assert isinstance(held, HeldOut)
     if not isinstance(model.targets, Labels):
         return 1 - float(held.merits(model.rule, [model.rule.k]).mean())
-    shares = model.rule.shares(
-        held.take(slice(None), model.rule.k).ballots, len(model.targets.counts)
-    )
-    errors = Probabilities.fit(model, held).of(shares)
-    errors[np.arange(len(errors)), held.truth] -= 1
-    squares = np.square(errors).sum(axis=1, keepdims=True)
+    count, calibration = len(model.targets.counts), Probabilities.fit(model, held)
+
+    def squared_errors(some: HeldOut, _: slice) -> NDArray[np.float64]:
+        errors = calibration.of(model.rule.shares(some.ballots, count))
+        errors[np.arange(len(errors)), some.truth] -= 1
+        return np.square(errors).sum(axis=1, keepdims=True)
+
+    held, height = held.take(slice(None), model.rule.k), _BLOCK_VALUES // count + 1
+    squares = np.concatenate(held.by_blocks(squared_errors, height, model.threads))
     return float(held.mean(squares, balanced=model.rule.class_weights is not None).mean[0])
