@@ -112,8 +112,12 @@ def test_published_optdigits_accuracy():
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
-def test_frames_with_the_same_names_are_matched_by_them(frame):
+def test_frames_with_the_same_names_are_matched_by_them(frame, tmp_path):
     train, swapped = frame({"a": [0, 10], "b": [10, 0]}), frame({"b": [10], "a": [0]})
     assert nearkin.knn(train, ["p", "q"], swapped, 1).tolist() == ["p"]
     assert nearkin.knn(train, ["p", "q"], pd.Series({"b": 10, "a": 0}), 1) == "p"
     assert nearkin.knn(train, ["p", "q"], frame({"c": [10], "d": [0]}), 1).tolist() == ["q"]
+    nearkin.save(nearkin.Index(train), tmp_path / "index")
+    index = nearkin.load(tmp_path / "index")
+    index.add(frame({"b": [7], "a": [1]}))
+    assert index.search(swapped, 3).rows.tolist() == [[0, 2, 1]]

@@ -103,16 +103,25 @@ def read(
 ) -> Table:
     """The table in a file, on standard input (`"-"`) or in a frame, with its cells unchanged.
 
-    Args:
-        source: A path, or a pandas, Polars or Arrow frame.
-        encoding: Of a text file. By default it is guessed.
-        decimal: The decimal mark, "." or ",", for numbers that could have either.
-        sheet: Of a workbook. By default the visible one with most cells.
-        header: Whether the table's first row holds names. By default the rows under it decide.
-        separator: One character, "tab", or "space" for any run of spaces.
-        expected: Columns that will be asked for, which settle a first row that is in doubt.
-        compact: Whether to hold a large delimited file's plain numbers as numbers, in a third of
-            the memory. `write(..., like=table)` still gives their text back.
+    Parameters
+    ----------
+    source : path or frame
+        A path, or a pandas, Polars or Arrow frame.
+    encoding : str, optional
+        Of a text file. By default it is guessed.
+    decimal : str, optional
+        The decimal mark, "." or ",", for numbers that could have either.
+    sheet : str, optional
+        Of a workbook. By default the visible one with most cells.
+    header : bool, optional
+        Whether the table's first row holds names. By default the rows under it decide.
+    separator : str, optional
+        One character, "tab", or "space" for any run of spaces.
+    expected : list of str
+        Columns that will be asked for, which settle a first row that is in doubt.
+    compact : bool
+        Whether to hold a large delimited file's plain numbers as numbers, in a third of
+        the memory. `write(..., like=table)` still gives their text back.
     """
     options = ReadSettings(encoding, decimal, sheet, header, separator, expected)
     (table,) = _read(source, options, whole=True, compact=compact)
@@ -120,5 +129,8 @@ def read(
 
 
 def read_batches(source: Any, **options: Any) -> Iterator[Table]:
-    """`read` in one or more batches. Delimited, Parquet and .npy files are never held whole."""
+    """`read`, with its parameters, in one or more batches.
+
+    Delimited, Parquet and .npy files are never held whole.
+    """
     return _read(source, ReadSettings(**options), whole=False, compact=False)

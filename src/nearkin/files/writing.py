@@ -109,14 +109,20 @@ def write(
 ) -> None:
     """Save a frame in the format of the target's extension.
 
-    Args:
-        frame: The rows to save.
-        target: A path. None, or `"-"`, means UTF-8 CSV on standard output.
-        like: The table that `frame` was made from, by filling cells and adding columns. Its other
-            cells, its column names and its dialect come back as they were saved.
-        filled: For some columns, a boolean array of the cells that were filled in. A workbook
-            marks them.
-        about: Headings with their texts, for a workbook's second sheet.
+    Parameters
+    ----------
+    frame : Polars frame
+        The rows to save.
+    target : path or None
+        A path. None, or `"-"`, means UTF-8 CSV on standard output.
+    like : Table, optional
+        The table that `frame` was made from, by filling cells and adding columns. Its other
+        cells, its column names and its dialect come back as they were saved.
+    filled : dict, optional
+        For some columns, a boolean array of the cells that were filled in. A workbook
+        marks them.
+    about : list of pairs
+        Headings with their texts, for a workbook's second sheet.
     """
     with writer(target, like=like, about=about) as append:
         append(frame, filled)

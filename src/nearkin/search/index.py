@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.search import inputs
+from nearkin.docstrings import documented
+from nearkin.search import inputs, naming
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found
@@ -25,8 +26,27 @@ from nearkin.search.strategies.strategy import Plan
 _QUARTER_TURN = np.float64(np.pi / 2 + 1e-6)  # as float32 may round it
 _LARGEST_ANGLE = np.float64(1e6)  # beyond this, rounding in an angle exceeds what the tree allows
 _SELF_BLOCK_VALUES = 1 << 23  # stored values that `search_self` gathers at a time
+_ARGUMENTS = """
+queries : array, frame or sparse array, of shape (queries, columns)
+    One point counts as one query.
+k : int
+    How many rows to find for each query.
+radius : float
+    The largest distance of a match.
+where : boolean array of shape (rows,), optional
+    The rows that may be found.
+progress : function, optional
+    Called, from any thread, with the number of queries that have just been finished.
+rows : array of row numbers, or boolean mask
+    Stored rows.
+groups : array of shape (rows,), optional
+    A label for each row. Every row of a query's own group is left out.
+X : array, frame or sparse array
+    The new rows, or one point.
+"""
 
 
+@documented("", _ARGUMENTS)
 class Index:
     """Exact nearest-neighbour search over the rows of `X`, dense or SciPy sparse.
 
@@ -34,11 +54,22 @@ class Index:
     threads or the CPU. The index keeps its own copy of `X`, except that a read-only memory map is
     borrowed. Any number of threads may search and change it at once.
 
-    `metric` is euclidean, cosine, manhattan, chebyshev, minkowski (with `p`), hamming, jaccard or
-    haversine (latitude and longitude in radians). `n_jobs` limits the threads; None uses every
-    core. `strategy` forces what `plan` would choose: scan, tree, screen, sorted, projection or
-    inverted.
+    Parameters
+    ----------
+    X : array, frame of numbers or sparse array, of shape (rows, columns)
+        The rows. A later frame with the same column names is matched to this one by them.
+    metric : str
+        euclidean, cosine, manhattan, chebyshev, minkowski, hamming, jaccard or haversine (latitude
+        and longitude in radians).
+    p : float
+        The power of the Minkowski metric.
+    n_jobs : int, optional
+        The most threads to use. By default, one for each core.
+    strategy : str
+        Forces what `plan` would choose: scan, tree, screen, sorted, projection or inverted.
 
+    Examples
+    --------
     >>> index = Index([[0, 0], [3, 4], [6, 8]])
     >>> index.search([6, 7], k=2).rows.tolist()
     [[2, 1]]
@@ -55,6 +86,7 @@ class Index:
     ) -> None:
         self._configure(metric, p, n_jobs, strategy)
         self._keep(self._as_data(X, "X"), "X", copy=True)
+        self._names = None if type(X) is np.ndarray else naming.column_names(X)
 
     @classmethod
     def _adopt(
@@ -85,6 +117,7 @@ class Index:
         self._metric = resolve(metric, p)
         self.n_jobs, self._strategy = n_jobs, strategy
         self._counts = no_counts()
+        self._names = None
         geometry = self._metric.geometry
         self._takes_any_point = not geometry.is_discrete and geometry.space is not Space.GLOBE
 
@@ -159,6 +192,7 @@ class Index:
             "metric": self.metric,
             "p": self.p,
             "n_jobs": self.n_jobs,
+            "columns": self._names,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -166,6 +200,7 @@ class Index:
         self._configure(state["metric"], state["p"], state["n_jobs"], "auto")
         # Release 0.1 accepted any latitude, and what it saved must load.
         self._keep(self._as_data(state["data"], "X", _LARGEST_ANGLE), "X", copy=False)
+        self._names = state.get("columns")
         self.remove(state["removed"])
 
     @with_subnormals
@@ -186,11 +221,7 @@ class Index:
         where: ArrayLike | None = None,
         progress: Callable[[int], object] | None = None,
     ) -> Neighbors:
-        """The `k` nearest rows to each query, among the rows where the mask `where` is true.
-
-        One point counts as one query. `progress` is called, from any thread, with the number of
-        queries that have just been finished.
-        """
+        """The `k` nearest rows to each query."""
         now = self._store.snapshot()
         unrestricted = where is None and now.present is None and len(now.segments) == 1
         if unrestricted and progress is None and self._is_lean(queries, k, now.count):
@@ -211,10 +242,9 @@ class Index:
         where: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Neighbors:
-        """The `k` nearest other rows to each of `rows` (numbers or a mask; by default all).
+        """The `k` nearest other rows to each of `rows`, or by default to every row.
 
-        A row is left out by its number, so its duplicates still count. With `groups`, a label for
-        each row, every row of its group is left out.
+        A row is left out by its number, so its duplicates still count.
         """
         k, now = inputs.check_count(k), self._store.snapshot()
         question = self._question(now, where)
@@ -296,7 +326,7 @@ class Index:
         )
 
     def _as_width(self, values: Any, name: str) -> Rows:
-        rows = inputs.as_rows(values, name, accept_one=True)
+        rows = inputs.as_rows(naming.in_order(values, self._names), name, accept_one=True)
         inputs.check_width(rows, name, self._store.width)
         self._check_angles(rows, name, _QUARTER_TURN)
         return rows

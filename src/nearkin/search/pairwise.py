@@ -63,7 +63,7 @@ def search_once(
 
 
 def euclidean_distance(x: ArrayLike, y: ArrayLike) -> float:
-    """The straight-line distance between two points, exactly as a search reports it."""
+    """The straight-line distance between the points `x` and `y`, as a search reports it."""
     if np.ndim(x) != 1 or np.shape(x) != np.shape(y):
         raise ValueError(
             f"x has shape {np.shape(x)} and y has {np.shape(y)}: give two points of equal length"

@@ -10,7 +10,7 @@ from nearkin.search.kernels.collector import Found
 
 
 class Neighbors(NamedTuple):
-    """Two (queries, k) arrays, nearest first. Equal distances are in order of row number."""
+    """`distances` and `rows`, each (queries, k): nearest first, and then by row number."""
 
     distances: NDArray[np.float64]
     rows: NDArray[np.int64]

@@ -130,6 +130,7 @@ class Packer:
                 data.eliminate_zeros()
             stored = self._sparse(data)
         settings = {name: state[name] for name in ("metric", "p", "n_jobs")}
+        settings |= {"columns": state["columns"]} if state["columns"] else {}
         return {**self.encode({**settings, "removed": removed}), "data": stored}
 
 
@@ -200,7 +201,9 @@ class Unpacker:
 
     def _index(self, body: Any) -> Index:
         state = {name: self.decode(body[name]) for name in ("metric", "p", "n_jobs", "removed")}
-        data = body["data"]
+        data, state["columns"] = body["data"], body.get("columns")
+        if state["columns"] is not None and set(map(type, state["columns"])) != {str}:
+            raise ValueError("its column names are not text")
         dense = "$array" in data  # the bulk of the file, used where it lies
         state["data"] = (
             self._archive.array(data["$array"]) if dense else self._sparse(data["$sparse"])
