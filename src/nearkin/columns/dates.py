@@ -99,7 +99,10 @@ def _days(text: pl.Series, formats: dict[str, str]) -> pl.DataFrame:
     days = pl.repeat(None, len(text), dtype=pl.Date, eager=True)
     is_short = np.zeros(len(text), bool)
     for shape, spelling in formats.items():
-        if (fits := text.str.contains(f"^{shape}$").fill_null(False)).any():
+        if (
+            days.count() < text.count()
+            and (fits := text.str.contains(f"(?-u)^{shape}$").fill_null(False)).any()
+        ):
             spaced = only(text, fits).str.replace_all("[-/. ]+", " ")
             if "%d" not in spelling:
                 spaced, spelling = spaced + " 1", spelling + (" %u" if "%V" in spelling else " %d")
@@ -160,7 +163,7 @@ class _Reader(NamedTuple):
         is_open = trained is None and year_first.count() >= max(*counts, 3)
         if is_open and 2 * year_first.dt.year().n_unique() < chosen["day"].dt.year().n_unique():
             self.refuse(year_first.is_not_null(), "may have the year first")
-        sure = _days(text, _UNAMBIGUOUS)
+        sure = _days(only(text, chosen["day"].is_null()), _UNAMBIGUOUS)
         day = sure["day"].fill_null(chosen["day"])
         return pl.DataFrame([day, sure["is_short"] | chosen["is_short"]]), order
 

@@ -56,7 +56,7 @@ def _work_in(workbook: Path, is_read: bool) -> list[str]:
     import zipfile
     import zlib
 
-    from nearkin.files.sheets import beyond_values
+    from nearkin.files.sheet_extras import beyond_values
 
     try:
         return beyond_values(workbook, with_formatting=is_read)

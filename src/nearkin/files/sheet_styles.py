@@ -6,13 +6,14 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
-from nearkin.files.sheets import SavedSheet, column_widths
+from nearkin.files.sheets import SavedSheet, blocks_of, sheet_members
 
 Look = dict[str, Any]
 _BORDERS = ["thin", "medium", "dashed", "dotted", "thick", "double", "hair"]
 _ALIGNMENTS = {"centerContinuous": "center_across", "general": None}
+_COLUMN = re.compile(rb"<(?:\w+:)?col ([^>]*)>")
 _THEME_COLOUR = rb'<a:(?:dk\d|lt\d|accent\d|hlink|folHlink)>.*?(?:lastClr|srgbClr val)="(\w{6})"'
 
 
@@ -63,6 +64,17 @@ def _look(cell: Any, colour: Callable[[Any], str | None]) -> Look:
     return {name: value for name, value in look.items() if value}
 
 
+def _widths(stream: IO[bytes], title: str) -> list[tuple[range, float]]:
+    with zipfile.ZipFile(stream) as archive:
+        start = next(blocks_of(archive, sheet_members(archive)[title]))
+    columns = (dict(re.findall(rb'(\w+)="([^"]*)"', each)) for each in _COLUMN.findall(start))
+    return [
+        (range(int(each[b"min"]) - 1, int(each[b"max"])), float(each[b"width"]))
+        for each in columns
+        if b"width" in each
+    ]
+
+
 def read_styles(saved: SavedSheet, title: str, last_row: int) -> Styles:
     """None are found in the other kinds of workbook."""
     stream = io.BytesIO(saved.content)
@@ -79,4 +91,4 @@ def read_styles(saved: SavedSheet, title: str, last_row: int) -> Styles:
                 if (style := cell.style_array) not in known:
                     known[style] = _look(cell, colour)
                 looks[cell.row - 1, cell.column - 1] = known[style]
-    return Styles(looks, column_widths(stream, title))
+    return Styles(looks, _widths(stream, title))

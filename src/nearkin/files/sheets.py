@@ -1,4 +1,4 @@
-"""What a workbook's reader does not tell: how far a sheet reaches, and what is more than a value.
+"""What a workbook's reader does not tell: how far a sheet reaches, and which formulas lack a value.
 
 The reader holds a sheet as a rectangle, so one cell in a far corner has to be found before it runs.
 """
@@ -10,27 +10,16 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 MAKER, METHOD_SHEET = "nearkin", "Method and score"  # how a workbook of ours is known
+_CELL_BYTES = 30  # about; only a choice between sheets needs their cells counted
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})([0-9]{1,7})"[^>/]*>')
-_FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 _FORMULA_CELL = re.compile(
     rb' r="([A-Z]+)([0-9]+)"([^>]*)>\s*<(?:\w+:)?f(?:[^>]*/>|[^>]*>[^<]*</[\w:]+>)'
     rb"\s*(?:<(?:\w+:)?(?:v|is)>(<\w|[^<]*))?"
 )
-_PLAIN_PART = re.compile(
-    r".*/|\[Content_Types\]\.xml|_rels/.*|docProps/(app|core)\.xml"
-    r"|xl/(_rels/.*|theme/.*|(workbook|styles|sharedStrings)\.xml|worksheets/[^/]*\.xml)"
-)
-# Anything in a sheet but plain cells and the settings that every program writes.
-_FORMATTING = re.compile(
-    rb"<(?!/|\?|(?:worksheet|sheetPr|outlinePr|pageSetUpPr|dimension|sheetViews?|selection"
-    rb"|sheetFormatPr|sheetData|row|c|v|is|t|f|pageMargins)[ />])"
-    rb'| s="[1-9]| t="e"| (?:hidden|customHeight|outlineLevel)="[1t]'
-)
-_COLUMN = re.compile(rb"<(?:\w+:)?col ([^>]*)>")
 # Records of BIFF8: a worksheet's start, its size, and a formula.
 _XLS_SHEET = b"\x09\x08\x10\0\0\6\x10\0"
 _XLS_SIZE = re.compile(rb"(?s)\x00\x02\x0e\x00..\0\0(..[\0\1]\0.\0.[\0\1])\0\0")
@@ -62,11 +51,11 @@ def _column_number(letters: bytes) -> int:
     return sum(26**power * (code - 64) for power, code in enumerate(reversed(letters)))
 
 
-def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
+def blocks_of(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
     """A sheet's XML, cut between rows."""
     left = b""
     with archive.open(member) as stream:
-        while block := stream.read(1 << 20):
+        while block := stream.read(1 << 18):
             whole, end, left = (left + block).rpartition(b"row>")
             if len(left) > 1 << 24:
                 whole, left = whole + end + left, b""
@@ -74,16 +63,18 @@ def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
     yield left
 
 
-def _survey_xlsx_sheet(archive: zipfile.ZipFile, member: str, is_stale: bool) -> Survey:
+def _survey_xlsx_sheet(
+    archive: zipfile.ZipFile, member: str, is_stale: bool, is_alone: bool
+) -> Survey:
     found = Survey()
     zeros: list[Place] = []
     has_formulas = has_results = False
-    for block in _blocks(archive, member):
-        found.cells += block.count(b"c>")
+    for block in blocks_of(archive, member):
+        found.cells += len(block) // _CELL_BYTES if is_alone else block.count(b"c>")
         wide = set(re.findall(rb' r="([A-Z]{2,3})[0-9]+"[^>/]*>', block))
         end = block.rfind(b"v></")
         end = max(end, block.rfind(b"is></", max(end, 0)))
-        last = _FILLED_CELL.findall(block, max(block.rfind(b"row ", 0, end), 0), end + 1)
+        last = _FILLED_CELL.findall(block, max(block.rfind(b"row r=", 0, end), 0), end + 1)
         wide.update(letters for letters, _ in last + _FILLED_CELL.findall(block, 0, 4096))
         found.columns = max([found.columns, *map(_column_number, wide)])
         found.rows = max([found.rows, *(int(row) for _, row in last)])
@@ -102,7 +93,7 @@ def _survey_xlsx_sheet(archive: zipfile.ZipFile, member: str, is_stale: bool) ->
     return found
 
 
-def _sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
+def sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     paths = {link.get("Id"): posixpath.join("/xl", link.get("Target", "")) for link in links}
     sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
@@ -168,41 +159,8 @@ def survey(path: Path) -> dict[Any, Survey]:
         if "xl/workbook.xml" not in archive.namelist():
             return {}
         is_stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
-        members = _sheet_members(archive).items()
-        return {title: _survey_xlsx_sheet(archive, member, is_stale) for title, member in members}
-
-
-def column_widths(stream: IO[bytes], title: str) -> list[tuple[range, float]]:
-    with zipfile.ZipFile(stream) as archive:
-        start = next(_blocks(archive, _sheet_members(archive)[title]))
-    columns = (dict(re.findall(rb'(\w+)="([^"]*)"', each)) for each in _COLUMN.findall(start))
-    return [
-        (range(int(each[b"min"]) - 1, int(each[b"max"])), float(each[b"width"]))
-        for each in columns
-        if b"width" in each
-    ]
-
-
-def beyond_values(path: Path, *, with_formatting: bool) -> list[str]:
-    """What an .xlsx file holds that one sheet of values, or a result of ours, does not."""
-    with zipfile.ZipFile(path) as archive:
-        parts = archive.namelist()
-        members = list(_sheet_members(archive).values())
-        mark = f"category>{MAKER}<".encode()
-        is_ours = "docProps/core.xml" in parts and mark in archive.read("docProps/core.xml")
-        others = " ".join(part for part in parts if not _PLAIN_PART.fullmatch(part))
-        has_formulas = has_formatting = False
-        for block in (block for member in members for block in _blocks(archive, member)):
-            has_formulas = has_formulas or bool(_FORMULA.search(block))
-            has_formatting = has_formatting or bool(with_formatting and _FORMATTING.search(block))
-        if with_formatting and "xl/sharedStrings.xml" in parts:
-            has_formatting |= any(b"<r>" in b for b in _blocks(archive, "xl/sharedStrings.xml"))
-        has_formatting |= with_formatting and b"<definedName " in archive.read("xl/workbook.xml")
-    found = {
-        "its other sheets": len(members) > 1 + (is_ours and not with_formatting),
-        "its formulas": has_formulas,
-        "its comments": "omment" in others,
-        "its charts or pictures": "xl/charts" in others or "xl/media" in others,
-        "its formatting": has_formatting or (with_formatting and bool(others)),
-    }
-    return [what for what, is_there in found.items() if is_there]
+        members = sheet_members(archive).items()
+        return {
+            title: _survey_xlsx_sheet(archive, member, is_stale, len(members) == 1)
+            for title, member in members
+        }
