@@ -25,8 +25,8 @@ _NOUNS = {
     "list": "a list of numbers",
 }
 _FORMATS = {"number": (".", ",", times.CLOCK), "date": dates.ORDERS}
-_TRUE = ["true", "wahr", "vrai", "verdadero"]
-_FALSE = ["false", "falsch", "faux", "falso"]
+TRUE = ["true", "wahr", "vrai", "verdadero"]
+FALSE = ["false", "falsch", "faux", "falso"]
 _SAMPLE = 500
 _MISTAKES = 0.1  # a larger share of other cells is meant: 2, 3, 4, 5more
 
@@ -136,7 +136,7 @@ def _likely_type(text: pl.Series) -> ColumnType | None:
     """A cheap look at a sample, so that words are never parsed in full."""
     sample = text.drop_nulls().gather_every(text.count() // _SAMPLE + 1)
     shapes = {
-        "boolean": f"(?i)^(?:{'|'.join(_TRUE + _FALSE)})$",
+        "boolean": f"(?i)^(?:{'|'.join(TRUE + FALSE)})$",
         "list": lists.SHAPE,
         "date": dates.SHAPE,
         times.CLOCK: times.SHAPE,
@@ -171,8 +171,8 @@ def _parse(table: Table, column: str, text: pl.Series, like: ColumnType, is_give
                 table.warn(f"{table.where(column=column)}: read numbers as a spreadsheet's dates")
         return ColumnType("date", order, years=years), values
     if like.kind == "boolean":
-        true = _TRUE + (["yes", "y", "t", "1"] if is_given else [])
-        false = _FALSE + (["no", "n", "f", "0"] if is_given else [])
+        true = TRUE + (["yes", "y", "t", "1"] if is_given else [])
+        false = FALSE + (["no", "n", "f", "0"] if is_given else [])
         lower = text.str.to_lowercase()
         return like, only(lower.is_in(true), lower.is_in(true + false))
     values = lists.parse_lists(text)

@@ -22,7 +22,6 @@ from nearkin.messages import option, quote
 _NEVER_LABELS = ("?", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 _MAYBE_LABELS = ("NA", "na", "N/A", "n/a")  # North America, Namibia, not applicable
 MARKS = _NEVER_LABELS + _MAYBE_LABELS
-_TYPED_FORMATS = (".parquet", ".pq", ".npz", ".npy")
 
 
 class Classes(NamedTuple):
@@ -45,9 +44,7 @@ def find_label_column(table: Table, wanted: str | None) -> str:
 
 def is_written(table: Table) -> bool:
     """Whether the table's text is a file's cells, and not values."""
-    return table.provenance is not None and not table.name.lower().removesuffix(".gz").endswith(
-        _TYPED_FORMATS
-    )
+    return bool(table.provenance and table.provenance.format not in ("parquet", "npy", "npz"))
 
 
 def _keys(cells: pl.Series) -> pl.Series:

@@ -9,20 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearkin.columns.kinds import TRUE
 from nearkin.files import Table
 from nearkin.files.cells import as_text, unnamed
 
-_ADDED = (
-    "prediction",
-    "filled",
-    "vote_share",
-    "runner_up",
-    "tied",
-    "low",
-    "high",
-    "unusual",
-    "neighbors",
-)
+_SHARED = ("prediction", "filled", "vote_share", "runner_up", "tied", "unusual", "neighbors")
 _SIGNS = ("vote_share", "runner_up"), ("low", "high", "unusual")
 _NUMBERED = re.compile(r"(_\d+)?")
 
@@ -43,12 +34,8 @@ def _endings(table: Table) -> list[str]:
 def added_to(table: Table) -> set[str]:
     names, added = table.frame.columns, set[str]()
     for ending in _endings(table):
-        is_quantity = (
-            "low" + ending in names
-            and "unusual" + ending in names
-            and "vote_share" + ending not in names
-        )
-        own = [stem + ending for stem in _ADDED if is_quantity or stem not in ("low", "high")]
+        is_quantity = "vote_share" + ending not in names
+        own = [stem + ending for stem in _SHARED + ("low", "high") * is_quantity]
         # Probabilities come last among a run's columns.
         last = max(place for place, name in enumerate(names) if name in own)
         for name in names[last + 1 :]:
@@ -67,7 +54,7 @@ def guesses(table: Table, label: str) -> dict[str, NDArray[np.bool_]]:
         if "filled" + ending not in names:
             continue
         marks = as_text(unnamed(table.frame["filled" + ending])).str.to_lowercase()
-        filled = marks.is_in(["true", "1", "wahr", "vrai", "verdadero"]).fill_null(False).to_numpy()
+        filled = marks.is_in([*TRUE, "1"]).fill_null(False).to_numpy()
         if not filled.any():
             continue
         columns = [

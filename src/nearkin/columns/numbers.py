@@ -5,12 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from nearkin.files.cells import (
-    MISSING,
-    PADDING,
-    by_position,
-    only,
-)
+from nearkin.files.cells import MISSING, PADDING, by_position, only
 from nearkin.files.numerals import OTHER_MARK, Numbers, file_mark, narrowed, parse_numbers
 from nearkin.files.table import Table
 from nearkin.messages import option, quote

@@ -13,10 +13,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.files import limits
+from nearkin.files.batch import Batch, Write
 from nearkin.files.cells import EXACT_INTEGERS, flattened
-from nearkin.files.errors import FileError
-from nearkin.files.portion import Portion, Write
-from nearkin.files.source import Source, batch_rows, blaming
+from nearkin.files.errors import FileError, reading_as
+from nearkin.files.source import Source, batch_rows
 from nearkin.files.table import Table, numbered, saved_by
 from nearkin.messages import quote
 
@@ -76,7 +76,7 @@ def read_npy(source: Source, whole: bool) -> Iterator[Table]:
     def mapped() -> Any:
         return np.lib.format.open_memmap(source.path, "r")
 
-    with blaming(source.name, "a NumPy array of numbers", *_DAMAGE):
+    with reading_as(source.name, "a NumPy array of numbers", *_DAMAGE):
         shape = np.atleast_1d(mapped()).shape
         step = max(shape[0], 1) if whole else batch_rows(math.prod(shape[1:]))
         for first in range(0, max(shape[0], 1), step):
@@ -102,7 +102,7 @@ def _load(archive: Any, key: str, name: str) -> NDArray[Any]:
 def read_npz(source: Source) -> Table:
     """Each array with an entry for each row of `X` is a column."""
     name = source.name
-    with blaming(name, "NumPy arrays", *_DAMAGE), np.load(source.path) as archive:
+    with reading_as(name, "NumPy arrays", *_DAMAGE), np.load(source.path) as archive:
         arrays = {key: np.asarray(_load(archive, key, name)) for key in archive}
         lengths = {key: len(array) if array.ndim else 0 for key, array in arrays.items()}
         count = lengths.get("X", max(lengths.values(), default=0))
@@ -164,7 +164,7 @@ def _save_npy(arrays: dict[str, NDArray[Any]], count: int, stream: IO[bytes]) ->
 
 @contextmanager
 def arrays_writer(stream: IO[bytes], format: str, like: Table | None) -> Iterator[Write]:
-    batches: list[Portion] = []
+    batches: list[Batch] = []
     yield batches.append
     frame = pl.concat([each.frame for each in batches] or [pl.DataFrame()], how="vertical_relaxed")
     before, others = saved_by(like, "npy", "npz") or SavedArrays({}, {})

@@ -49,7 +49,7 @@ def _replacing(target: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _pouring(target: Path) -> Iterator[IO[bytes]]:
+def _copying(target: Path) -> Iterator[IO[bytes]]:
     """A pipe or a device must not be renamed over, so it gets a copy of the finished output."""
     with tempfile.TemporaryFile() as stream:
         yield stream
@@ -68,7 +68,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     target = Path(path).expanduser()
     is_device = target.exists() and not target.is_file()
     try:
-        with _pouring(target) if is_device else _replacing(target.resolve()) as stream:
+        with _copying(target) if is_device else _replacing(target.resolve()) as stream:
             yield stream
     except BrokenPipeError:
         raise

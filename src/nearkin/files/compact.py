@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin.files.batch import Batch, Mask
 from nearkin.files.cells import (
     EXACT_INTEGERS,
     MISSING,
@@ -25,7 +26,6 @@ from nearkin.files.cells import (
 from nearkin.files.delimited import read_delimited
 from nearkin.files.errors import FileError
 from nearkin.files.numerals import file_mark
-from nearkin.files.portion import Mask, Portion
 from nearkin.files.source import Source, stamp
 from nearkin.files.table import Table, joined
 from nearkin.messages import hushed
@@ -55,9 +55,8 @@ def _as_numbers(table: Table, names: list[str], has_points: bool) -> tuple[dict[
     """Those of some columns of text that are plain numbers, and whether Polars can parse them."""
     grid = by_position(pl.DataFrame([table.frame.get_column(name) for name in names]))
     floats, has_words = _castable(grid, pl.Float64)
-    whole = _castable(grid.select(_castable(grid.head(4), pl.Int32)[0].keys() & floats), pl.Int32)[
-        0
-    ]
+    likely = _castable(grid.head(4), pl.Int32)[0].keys() & floats
+    whole, _ = _castable(grid.select(likely), pl.Int32)
     found = {names[int(place)]: values for place, values in floats.items() if has_points}
     if whole:
         text, integers = grid.select(list(whole)), pl.DataFrame(whole)
@@ -97,7 +96,7 @@ def _with_columns(table: Table, columns: dict[str, pl.Series]) -> Table:
     return replace(table, frame=pl.DataFrame(table.frame.to_dict() | columns))
 
 
-def _again(source: Source) -> Iterator[Table]:
+def _read_again(source: Source) -> Iterator[Table]:
     if source.provenance.piped is None and stamp(source.provenance.path) != source.provenance.stamp:
         raise FileError(f"{source.name} has changed since it was read: run this again")
     batches = read_delimited(source, blocks=_WRITING_BLOCKS)
@@ -132,24 +131,26 @@ def read_compact(source: Source) -> Table:
         batches.append(_with_columns(batch, _narrowed(batch.frame, floats)))
     table = _joined(batches)
     rounded = {cells.name for cells in table.frame if _is_rounded(cells)}
-    if lapsed := converted.difference(kept) | rounded:
-        parts = [{name: text.frame.get_column(name) for name in lapsed} for text in _again(source)]
-        table = _with_columns(table, {n: pl.concat([part[n] for part in parts]) for n in lapsed})
-    if converted - lapsed:
-        source.provenance.respell = lambda portion: _respelt(portion, source)
+    if reverted := converted.difference(kept) | rounded:
+        parts = [
+            {name: text.frame.get_column(name) for name in reverted} for text in _read_again(source)
+        ]
+        table = _with_columns(table, {n: pl.concat([part[n] for part in parts]) for n in reverted})
+    if converted - reverted:
+        source.provenance.restore_text = lambda batch: _with_text(batch, source)
     return table
 
 
-def _respelt(portion: Portion, source: Source) -> Iterator[Portion]:
+def _with_text(batch: Batch, source: Source) -> Iterator[Batch]:
     """The rows in batches, with the file's own text in each cell that was left as it was."""
-    assert portion.like is not None
-    rows, own = portion.like.rows, set(portion.like.frame.columns)
+    assert batch.like is not None
+    rows, own = batch.like.rows, set(batch.like.frame.columns)
     changed: dict[str, Mask] = {}
-    for name in own.intersection(portion.frame.columns):
-        if not (untouched := portion.untouched(name)).all():
+    for name in own.intersection(batch.frame.columns):
+        if not (untouched := batch.untouched(name)).all():
             changed[name] = ~untouched
-    others = {c.name: unnamed(c) for c in portion.frame if c.name in changed or c.name not in own}
-    for text in _again(source):
+    others = {c.name: unnamed(c) for c in batch.frame if c.name in changed or c.name not in own}
+    for text in _read_again(source):
         part = slice(
             *np.searchsorted(rows, [text.rows[0], text.rows[-1] + 1]) if len(text) else [0]
         )
@@ -162,5 +163,5 @@ def _respelt(portion: Portion, source: Source) -> Iterator[Portion]:
                 is_new = pl.Series(changed[name][part])
                 cells = cells.cast(pl.String).zip_with(is_new, unnamed(columns[name]))
             columns[name] = cells
-        frame = pl.DataFrame({name: columns[name] for name in portion.frame.columns})
-        yield Portion(frame, {name: mask[part] for name, mask in portion.filled.items()}, None)
+        frame = pl.DataFrame({name: columns[name] for name in batch.frame.columns})
+        yield Batch(frame, {name: mask[part] for name, mask in batch.filled.items()}, None)

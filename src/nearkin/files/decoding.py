@@ -11,8 +11,8 @@ from typing import IO, TextIO
 import chardetng_py
 
 from nearkin.files import limits
-from nearkin.files.errors import FileError
-from nearkin.files.source import Source, blaming
+from nearkin.files.errors import FileError, reading_as
+from nearkin.files.source import Source
 from nearkin.messages import option, warn
 
 _BLOCK_BYTES = 1 << 16
@@ -66,7 +66,7 @@ def text_of(source: Source) -> Iterator[TextIO]:
 
 def decoded(content: bytes, name: str) -> str:
     encoding = encoding_of(io.BytesIO(content), name)
-    with blaming(name, f"{encoding} text", UnicodeDecodeError):
+    with reading_as(name, f"{encoding} text", UnicodeDecodeError):
         return content.decode(encoding).removeprefix("\ufeff")
 
 

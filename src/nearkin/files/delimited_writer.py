@@ -8,12 +8,12 @@ from typing import IO, Any
 
 import polars as pl
 
+from nearkin.files.batch import Batch, Write
 from nearkin.files.cells import by_position, flattened
 from nearkin.files.dialects import SINGLE_QUOTED, Dialect
 from nearkin.files.errors import FileError
+from nearkin.files.formats import extension_of
 from nearkin.files.numerals import file_mark
-from nearkin.files.portion import Portion, Write
-from nearkin.files.source import extension_of
 from nearkin.files.table import Table
 from nearkin.messages import printable, quote
 
@@ -74,17 +74,17 @@ def _writer(
             text = _kept_as_text(text, _FORMULA, filled)
         return text if was_delimited else _kept_as_text(text, _CALL)
 
-    def write(portion: Portion) -> None:
+    def write(batch: Batch) -> None:
         nonlocal is_first
         if is_first:
             names = pl.Series(
-                [header.get(n, n) or None for n in portion.frame.columns], dtype=pl.String
+                [header.get(n, n) or None for n in batch.frame.columns], dtype=pl.String
             )
             names = names if was_delimited else _kept_as_text(names, _CALL)
             top = spell(names.to_frame().transpose())
             emit("\ufeff" * dialect.byte_order_mark + top)
             is_first = False
-        for part in portion.slices():
+        for part in batch.slices():
             grid = by_position(part.frame)
             for at, (name, dtype) in enumerate(part.frame.schema.items()):
                 filled = part.filled.get(name)

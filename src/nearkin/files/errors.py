@@ -1,5 +1,8 @@
 """Errors about users' files: one line each, and safe to show on a terminal."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from nearkin.messages import printable
 
 
@@ -14,3 +17,16 @@ class FileError(ValueError):
 
     def __init__(self, message: str) -> None:
         super().__init__(printable(message))
+
+
+@contextmanager
+def reading_as(name: str, kind: str, *errors: type[BaseException]) -> Iterator[None]:
+    """Report a library's complaints about a file as the file's fault."""
+    try:
+        yield
+    except FileError:
+        raise
+    except errors as error:
+        raise FileError(
+            f"{name} cannot be read as {kind} ({reason(error)}): save or copy it again"
+        ) from error

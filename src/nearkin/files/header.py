@@ -78,7 +78,7 @@ def is_header(row: Cells, below: Sample, default: bool = True) -> bool | None:
     counting = [str(number) for number in range(len(row))]
     if len(row) > 3 and list(row.values()) == counting and row not in below.rows:
         return True  # as pandas names columns
-    names = unseen = repeated = echoes = alike = 0
+    names = unseen = repeated = recurring = alike = 0
     numbers: Cells = {}
     for at, cell in row.items():
         column, own = below[at], shape(cell)
@@ -86,14 +86,14 @@ def is_header(row: Cells, below: Sample, default: bool = True) -> bool | None:
             if own in (column.shape, "number"):
                 numbers[at] = cell
             elif own != "missing" and cell in column.counts:
-                echoes += 1
+                recurring += 1
             elif own != "missing":
                 names += 1
         elif column.has_categories:
             repeated += cell in column.counts
             unseen += cell not in column.counts
         else:
-            echoes += cell in column.counts
+            recurring += cell in column.counts
             unseen += cell not in column.counts and bool(_USUAL_NAME.fullmatch(cell))
             alike += cell not in column.counts and column.resembles(cell)
     if 0 not in row and below[0].cells[:2] == ["0", "1"]:
@@ -106,15 +106,15 @@ def is_header(row: Cells, below: Sample, default: bool = True) -> bool | None:
             return None if repeated >= max(names + unseen, 2) else True
         if unseen:
             return None if repeated or alike >= unseen else True
-        if echoes and 2 * (echoes + alike) > len(row) > 1:
+        if recurring and 2 * (recurring + alike) > len(row) > 1:
             return False
-        return None if echoes or alike or below[max(row) + 1].has_categories else default
+        return None if recurring or alike or below[max(row) + 1].has_categories else default
     if repeated:
         return None if names else False
     are_names = _numbers_are_names(numbers, below, bool(names or unseen))
     if names and not are_names:
         return True if unseen or names >= len(numbers) else None
-    return None if are_names and echoes and not names else are_names
+    return None if are_names and recurring and not names else are_names
 
 
 def shows_names(row: Cells, below: Sample) -> bool:

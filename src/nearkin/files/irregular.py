@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from nearkin.files import limits
 from nearkin.files.dialects import Dialect
 from nearkin.files.errors import FileError
-from nearkin.files.layout import Arrangement, usual_width
+from nearkin.files.layout import TableLayout, usual_width
 from nearkin.files.shapes import NOTE, filled
 from nearkin.files.trimming import is_note
 from nearkin.messages import option, quote
@@ -72,7 +72,7 @@ def head_rows(records: list[list[str]], separator: str) -> list[list[str]]:
 
 
 def standardised(
-    records: Iterable[list[str]], separator: str, layout: Arrangement, name: str, first_row: int
+    records: Iterable[list[str]], separator: str, layout: TableLayout, name: str, first_row: int
 ) -> str:
     width = len(layout.header)
     columns = f"{width} column names" if layout.has_names else f"rows of {width}"

@@ -1,6 +1,6 @@
 """The rule for every output: a file is never replaced by one that holds less.
 
-A reader lists, in `Provenance.beyond`, whatever its file holds that writing the table back would
+A reader lists, in `Provenance.losses`, whatever its file holds that writing the table back would
 not. A file that was read may be replaced only by its own table, whole, and only if that list is
 empty. A workbook that someone has worked on is not replaced even if it was not read.
 """
@@ -12,7 +12,8 @@ from typing import NoReturn, TypeAlias
 
 from nearkin.files.atomic import check_folder
 from nearkin.files.errors import FileError
-from nearkin.files.source import WRITTEN, extension_of, fingerprint, stamp
+from nearkin.files.formats import WRITTEN, extension_of
+from nearkin.files.source import fingerprint, stamp
 from nearkin.files.table import Table
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -84,7 +85,7 @@ def check_output(
     format = WRITTEN.get(extension_of(target))
     lost = _work_in(path, is_own) if format == "workbook" and path.exists() else []
     if like is not None and (read := like.provenance) and is_own:
-        lost += read.beyond
+        lost += read.losses
         if format != read.format:
             lost.append("its format, which can only be read")
         if read.stamp not in (None, stamp(path)):

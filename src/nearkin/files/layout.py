@@ -23,7 +23,7 @@ from nearkin.messages import option, quote, warn
 HEAD_ROWS = 100
 
 
-class Arrangement(NamedTuple):
+class TableLayout(NamedTuple):
     header: dict[str, str]  # for every column of the grid: our name, and the text that was saved
     start: int  # the table's first row, from 0
     skipped: int  # rows before the first row of data
@@ -172,7 +172,7 @@ def _decide_header(source: Source, row: Cells, below: list[Cells], number: int) 
     return found
 
 
-def find_layout(head: Sequence[Row], source: Source) -> Arrangement:
+def find_layout(head: Sequence[Row], source: Source) -> TableLayout:
     name = source.name
     limits.check_columns(name, max(map(len, head), default=0))
     grid = list(map(filled, head))
@@ -224,7 +224,7 @@ def find_layout(head: Sequence[Row], source: Source) -> Arrangement:
         [None if at in beside else n for at, n in enumerate(names)] + [None] * (width - len(names))
     )
     whole = [row for row in body if len(row) > 1 or len(top) == 1]
-    return Arrangement(
+    return TableLayout(
         header,
         start,
         start + has_names + len(described),

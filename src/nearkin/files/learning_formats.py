@@ -8,8 +8,8 @@ import polars as pl
 
 from nearkin.files import decoding, limits
 from nearkin.files.cells import whole_as_integers
-from nearkin.files.errors import FileError, reason
-from nearkin.files.source import Source, blaming
+from nearkin.files.errors import FileError, reading_as, reason
+from nearkin.files.source import Source
 from nearkin.files.table import Table
 
 _ATTRIBUTE = re.compile(
@@ -64,7 +64,7 @@ def read_libsvm(source: Source) -> Table:
     with open(source.path, "rb") as stream:
         rows = [number for number, line in enumerate(stream, 1) if line.split(b"#")[0].strip()]
         stream.seek(0)
-        with blaming(name, "libsvm's format", ValueError, OverflowError):
+        with reading_as(name, "libsvm's format", ValueError, OverflowError):
             # Guessing where the numbers start could shift the columns of one file against another.
             matrix, labels = load_svmlight_file(stream, zero_based=True)
     limits.check_dense(name, *matrix.shape)

@@ -10,9 +10,9 @@ from typing import IO
 import polars as pl
 
 from nearkin.files import limits
-from nearkin.files.errors import reason
-from nearkin.files.portion import Portion, Write
-from nearkin.files.source import Source, batch_rows, blaming
+from nearkin.files.batch import Batch, Write
+from nearkin.files.errors import reading_as, reason
+from nearkin.files.source import Source, batch_rows
 from nearkin.files.table import Table, numbered, saved_by
 
 
@@ -31,7 +31,7 @@ def _cells_in_row(first: pl.DataFrame) -> int:
 
 def read_parquet(source: Source, whole: bool) -> Iterator[Table]:
     name = source.name
-    with blaming(name, "Parquet", pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    with reading_as(name, "Parquet", pl.exceptions.PolarsError, pl.exceptions.PanicException):
         scan = _scan(source.path)
         with open(source.path, "rb") as stream:
             source.provenance.saved = pl.read_parquet_metadata(stream)
@@ -64,13 +64,13 @@ def parquet_writer(stream: IO[bytes], folder: Path, like: Table | None) -> Itera
         parts: list[pl.LazyFrame] = []
         held: list[pl.DataFrame] = []
 
-        def write(portion: Portion) -> None:
+        def write(batch: Batch) -> None:
             if held:
                 path = Path(scratch, str(len(parts)))
                 with _as_system_errors():
                     held.pop().write_parquet(path, compression="lz4", statistics=False)
                 parts.append(_scan(path))
-            held.append(portion.frame)
+            held.append(batch.frame)
 
         yield write
         parts.append(held[0].lazy() if held else pl.LazyFrame())

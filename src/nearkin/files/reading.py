@@ -1,8 +1,9 @@
 """Any table that a user has, whole or in batches."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 from nearkin.files import frames, limits
@@ -11,6 +12,15 @@ from nearkin.files.source import ReadSettings, Source, opened
 from nearkin.files.table import Table, joined, numbered
 from nearkin.messages import option
 
+# Where each format's `read_<format>` is. It is imported, with its library, when it is needed.
+_MODULES = {"json": "records", "workbook": "workbook", "parquet": "parquet"}
+_MODULES |= {
+    "npy": "arrays",
+    "npz": "arrays",
+    "arff": "learning_formats",
+    "libsvm": "learning_formats",
+}
+_STREAMED = ("parquet", "npy")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -28,39 +38,14 @@ def _delimited(source: Source, whole: bool, compact: bool) -> Iterator[Table]:
             yield without_totals(batch, source) if not number and batch.progress == 1 else batch
 
 
-def _tables(source: Source, whole: bool, compact: bool) -> Iterator[Table]:
-    if whole or source.format not in ("delimited", "parquet", "npy"):
+def _tables(source: Source, whole: bool, compact: bool) -> Iterable[Table]:
+    if whole or source.format not in ("delimited", *_STREAMED):
         limits.check_bytes(source.name, source.path.stat().st_size)
     if source.format == "delimited":
-        yield from _delimited(source, whole, compact)
-    elif source.format == "parquet":
-        from nearkin.files.parquet import read_parquet
-
-        yield from read_parquet(source, whole)
-    elif source.format == "json":
-        from nearkin.files.records import read_records
-
-        yield read_records(source)
-    elif source.format == "workbook":
-        from nearkin.files.workbook import read_workbook
-
-        yield read_workbook(source)
-    elif source.format == "arff":
-        from nearkin.files.learning_formats import read_arff
-
-        yield read_arff(source)
-    elif source.format == "libsvm":
-        from nearkin.files.learning_formats import read_libsvm
-
-        yield read_libsvm(source)
-    elif source.format == "npy":
-        from nearkin.files.arrays import read_npy
-
-        yield from read_npy(source, whole)
-    else:
-        from nearkin.files.arrays import read_npz
-
-        yield read_npz(source)
+        return _delimited(source, whole, compact)
+    module = import_module(f"nearkin.files.{_MODULES[source.format]}")
+    read = getattr(module, f"read_{source.format}")
+    return read(source, whole) if source.format in _STREAMED else [read(source)]
 
 
 def _checked(options: ReadSettings) -> ReadSettings:

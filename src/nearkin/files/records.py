@@ -14,10 +14,10 @@ import numpy as np
 import polars as pl
 
 from nearkin.files import decoding, limits
+from nearkin.files.batch import Batch, Write
 from nearkin.files.cells import flattened, from_values
-from nearkin.files.errors import FileError, reason
-from nearkin.files.portion import Portion, Write
-from nearkin.files.source import Source, blaming
+from nearkin.files.errors import FileError, reading_as, reason
+from nearkin.files.source import Source
 from nearkin.files.table import Table, saved_by
 
 _BETWEEN = re.compile(r"[\s,:]*")
@@ -29,7 +29,7 @@ _DECODER = json.JSONDecoder()
 
 def _parse(text: str, name: str, line: int) -> Any:
     try:
-        return json.loads(text)
+        return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         place = f"line {line + error.lineno - 1}, character {error.colno}"
         raise FileError(f"{name}, {place}: not JSON ({error.msg}): correct it") from error
@@ -60,7 +60,7 @@ def _records(source: Source) -> dict[int, Any]:
         texts = {}
         for number, line in enumerate(decoding.lines_of(stream, name), 1):
             if (text := line.lstrip("\ufeff").strip()).startswith(("//", "```")):
-                read.beyond.append("its comments")
+                read.losses.append("its comments")
             elif text:
                 texts[number] = text.removesuffix(",").rstrip()
     first = next(iter(texts.values()), "")
@@ -73,7 +73,7 @@ def _records(source: Source) -> dict[int, Any]:
     return {number: _parse(text, name, number) for number, text in texts.items()}
 
 
-def read_records(source: Source) -> Table:
+def read_json(source: Source) -> Table:
     name = source.name
     records = {}
     keys: dict[str, Any] = {}
@@ -84,20 +84,18 @@ def read_records(source: Source) -> Table:
             records[number] = record
             keys.update(record)
         else:
-            source.provenance.beyond.append("its empty objects")
+            source.provenance.losses.append("its empty objects")
     if not keys:
         raise FileError(f"{name} has no rows: save or export it again")
     limits.check_columns(name, len(keys))
     limits.check_dense(name, len(records), len(keys))
-    with blaming(name, "text", UnicodeEncodeError):  # half of an escaped surrogate pair
-        frame = pl.DataFrame(
-            {key: from_values(key, [row.get(key) for row in records.values()]) for key in keys}
-        )
+    columns = {key: [row.get(key) for row in records.values()] for key in keys}
+    with reading_as(name, "text", UnicodeEncodeError):  # half of an escaped surrogate pair
+        frame = pl.DataFrame({key: from_values(key, values) for key, values in columns.items()})
     source.provenance.retyped = {
         key
         for key, dtype in frame.schema.items()
-        if dtype == pl.String
-        and any(not isinstance(r.get(key), str | None) for r in records.values())
+        if dtype == pl.String and set(map(type, columns[key])) - {str, type(None)}
     }
     return Table(frame, np.fromiter(records, np.int64), name)
 
@@ -118,15 +116,15 @@ def _with_member(text: str, key: str, member: str) -> str:
     return text[: places[-1].start] + value + text[places[-1].stop :]
 
 
-def _edited(portion: Portion, like: Table, saved: dict[int, str]) -> list[str]:
+def _edited(batch: Batch, like: Table, saved: dict[int, str]) -> list[str]:
     texts = [saved[row] for row in like.rows.tolist()]
     own = set(like.frame.columns)
-    for cells in portion.frame:
+    for cells in batch.frame:
         if cells.name in own:
-            changed = np.flatnonzero(~portion.untouched(cells.name))
+            changed = np.flatnonzero(~batch.untouched(cells.name))
             for at, member in zip(changed, _objects([cells[changed]]), strict=True):
                 texts[at] = _with_member(texts[at], cells.name, member)
-    if added := [cells for cells in portion.frame if cells.name not in own]:
+    if added := [cells for cells in batch.frame if cells.name not in own]:
         pairs = zip(texts, _objects(added), strict=True)
         texts = [f"{text[:-1].rstrip()},{more[1:]}" for text, more in pairs]
     return [re.sub(r"[\r\n]\s*", "", text) if "\n" in text else text for text in texts]
@@ -136,12 +134,12 @@ def _edited(portion: Portion, like: Table, saved: dict[int, str]) -> list[str]:
 def records_writer(stream: IO[bytes], as_array: bool) -> Iterator[Write]:
     opening = "["
 
-    def write(portion: Portion) -> None:
+    def write(batch: Batch) -> None:
         nonlocal opening
-        like, saved = portion.like, saved_by(portion.like, "json")
-        is_whole = like is not None and set(like.frame.columns) <= set(portion.frame.columns)
+        like, saved = batch.like, saved_by(batch.like, "json")
+        is_whole = like is not None and set(like.frame.columns) <= set(batch.frame.columns)
         texts = saved() if saved and is_whole else None
-        for part in portion.slices():
+        for part in batch.slices():
             if texts and part.like is not None:
                 lines = _edited(part, part.like, texts)
             else:

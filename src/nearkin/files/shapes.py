@@ -10,7 +10,7 @@ from nearkin.files.cells import MISSING, PADDING
 
 Row: TypeAlias = Sequence[str | None]
 Cells: TypeAlias = dict[int, str]  # those of a row that are not blank, by column
-Shape: TypeAlias = Literal["number", "figure", "word", "missing"]
+Shape: TypeAlias = Literal["number", "date-like", "word", "missing"]
 
 _NUMBER = re.compile(r"[<>=(\u2264\u2265 ]*[-+\u2212]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)]?")
 # Digits with other punctuation: a date, a time, a range, a price or a list.
@@ -38,12 +38,12 @@ def _shape(cell: str) -> Shape:
     if _NUMBER.fullmatch(cell):
         return "number"
     if _FIGURE.fullmatch(cell):
-        return "figure"
+        return "date-like"
     return "missing" if cell.lower() in MISSING or _NO_READING.fullmatch(cell) else "word"
 
 
 def is_value(cell: str) -> bool:
-    return shape(cell) in ("number", "figure")
+    return shape(cell) in ("number", "date-like")
 
 
 def _pattern(cell: str) -> str:
@@ -64,13 +64,13 @@ class Column:
     def shape(self) -> Shape:
         """That of most of its cells."""
         shapes = Counter(map(shape, self.cells[:12]))
-        if shapes["number"] + shapes["figure"] > shapes["word"]:
-            return "number" if shapes["number"] >= shapes["figure"] else "figure"
+        if shapes["number"] + shapes["date-like"] > shapes["word"]:
+            return "number" if shapes["number"] >= shapes["date-like"] else "date-like"
         return "word" if shapes["word"] else "missing"
 
     @property
     def has_values(self) -> bool:
-        return self.shape in ("number", "figure")
+        return self.shape in ("number", "date-like")
 
     @property
     def has_categories(self) -> bool:

@@ -39,7 +39,7 @@ class SavedSheet(NamedTuple):
 
 
 @dataclass
-class Survey:
+class SheetScan:
     cells: int = 0  # that are not empty
     rows: int = 0
     columns: int = 0
@@ -63,10 +63,10 @@ def blocks_of(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
     yield left
 
 
-def _survey_xlsx_sheet(
+def _scan_xlsx_sheet(
     archive: zipfile.ZipFile, member: str, is_stale: bool, is_alone: bool
-) -> Survey:
-    found = Survey()
+) -> SheetScan:
+    found = SheetScan()
     zeros: list[Place] = []
     has_formulas = has_results = False
     for block in blocks_of(archive, member):
@@ -105,11 +105,11 @@ def sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
     }
 
 
-def _survey_ods(archive: zipfile.ZipFile) -> dict[str, Survey]:
+def _scan_ods(archive: zipfile.ZipFile) -> dict[str, SheetScan]:
     def count(element: ElementTree.Element, what: str) -> int:
         return int(element.get(f"{_TABLE}number-{what}", 1))
 
-    surveys, found, merged, row = {}, Survey(), [], 0
+    scans, found, merged, row = {}, SheetScan(), [], 0
     with archive.open("content.xml") as stream:
         for _, element in ElementTree.iterparse(stream):
             if element.tag == f"{_TABLE}table-row":
@@ -129,38 +129,38 @@ def _survey_ods(archive: zipfile.ZipFile) -> dict[str, Survey]:
                 element.clear()
             elif element.tag == f"{_TABLE}table":
                 found.merged = merged
-                surveys[element.get(f"{_TABLE}name", "")] = found
-                found, merged, row = Survey(), [], 0
-    return surveys
+                scans[element.get(f"{_TABLE}name", "")] = found
+                found, merged, row = SheetScan(), [], 0
+    return scans
 
 
-def _survey_xls(content: bytes) -> dict[str | int, Survey]:
+def _scan_xls(content: bytes) -> dict[str | int, SheetScan]:
     """Each sheet declares its size, and a cell takes six bytes or more."""
-    surveys: dict[str | int, Survey] = {}
+    scans: dict[str | int, SheetScan] = {}
     for number, sheet in enumerate(content.split(_XLS_SHEET)[1:]):
         size = _XLS_SIZE.search(sheet)
-        found = Survey(len(sheet) // 6, *(struct.unpack("<I2xH", size[1]) if size else (0, 0)))
+        found = SheetScan(len(sheet) // 6, *(struct.unpack("<I2xH", size[1]) if size else (0, 0)))
         records = (struct.unpack("<3H2x8s6xH", each) for each in _XLS_FORMULA.findall(sheet))
         formulas = [record[1:4] for record in records if record[0] == record[4] + 22]
         # A program that does not calculate saves empty text as the result of every formula.
         if all(result == b"\3\0\0\0\0\0\xff\xff" for _, _, result in formulas):
             found.unsaved = [(row, column) for row, column, _ in formulas]
-        surveys[number] = found
-    return surveys
+        scans[number] = found
+    return scans
 
 
-def survey(path: Path) -> dict[Any, Survey]:
+def scan(path: Path) -> dict[Any, SheetScan]:
     """By the name of each sheet, or in an .xls file by its number."""
     if not zipfile.is_zipfile(path):
-        return _survey_xls(path.read_bytes())
+        return _scan_xls(path.read_bytes())
     with zipfile.ZipFile(path) as archive:
         if "content.xml" in archive.namelist():
-            return _survey_ods(archive)
+            return _scan_ods(archive)
         if "xl/workbook.xml" not in archive.namelist():
             return {}
         is_stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
         members = sheet_members(archive).items()
         return {
-            title: _survey_xlsx_sheet(archive, member, is_stale, len(members) == 1)
+            title: _scan_xlsx_sheet(archive, member, is_stale, len(members) == 1)
             for title, member in members
         }

@@ -25,11 +25,13 @@ class Provenance:
     format: str
     piped: tuple[int, int] | None = None  # the size and hash of what came through a pipe
     stamp: tuple[int, int] | None = None  # otherwise its size and time, when it was read
-    beyond: list[str] = field(default_factory=list)  # what writing the table back would lose
+    losses: list[str] = field(default_factory=list)  # what writing the table back would lose
     retyped: set[str] = field(default_factory=set)  # columns of mixed types, held as text
     sheet: str | None = None
     saved: Any = None  # what this format's writer needs, to give back cells that a frame changes
-    respell: Callable[[Any], Iterator[Any]] | None = None  # gives a compact table its text back
+    restore_text: Callable[[Any], Iterator[Any]] | None = (
+        None  # gives a compact table its text back
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class Table:
     @property
     def is_compact(self) -> bool:
         """Whether its plain numbers are held as numbers, and its float32 stands for decimals."""
-        return self.provenance is not None and self.provenance.respell is not None
+        return self.provenance is not None and self.provenance.restore_text is not None
 
     @property
     def has_names(self) -> bool:

@@ -10,7 +10,7 @@ from itertools import pairwise
 import polars as pl
 
 from nearkin.files.cells import PADDING, by_position
-from nearkin.files.layout import Arrangement
+from nearkin.files.layout import TableLayout
 from nearkin.files.shapes import NOTE, RULE, Cells, filled, shape
 from nearkin.files.source import Source
 from nearkin.files.table import Table
@@ -37,7 +37,7 @@ def _without_empty_rows(table: Table) -> Table:
     return table.without(suspects.filter(_all_blank(grid[suspects])) if len(suspects) else [])
 
 
-def is_note(row: Cells, layout: Arrangement, is_apart: bool = False) -> bool:
+def is_note(row: Cells, layout: TableLayout, is_apart: bool = False) -> bool:
     """`is_apart` says that an empty row or another note comes between this row and the data."""
     if not row:
         return False
@@ -69,7 +69,7 @@ def is_note(row: Cells, layout: Arrangement, is_apart: bool = False) -> bool:
     return not rest and needs_more and is_sentence and (is_apart or not column.has_phrases)
 
 
-def _cells(table: Table, layout: Arrangement, positions: list[int]) -> list[Cells]:
+def _cells(table: Table, layout: TableLayout, positions: list[int]) -> list[Cells]:
     """Some rows, with each cell in its column of the grid."""
     places = {name: at for at, name in enumerate(layout.header)}
     columns = [places[name] for name in table.frame.columns]
@@ -77,7 +77,7 @@ def _cells(table: Table, layout: Arrangement, positions: list[int]) -> list[Cell
     return [{columns[at]: cell for at, cell in row.items()} for row in rows]
 
 
-def _without_comments(table: Table, layout: Arrangement, source: Source) -> Table:
+def _without_comments(table: Table, layout: TableLayout, source: Source) -> Table:
     """Also without the names again, where files were joined end to end."""
     first = table.frame.to_series(0)
     if first.dtype != pl.String:
@@ -99,7 +99,7 @@ def _without_comments(table: Table, layout: Arrangement, source: Source) -> Tabl
     return table.without(found)
 
 
-def _without_footer(table: Table, layout: Arrangement, source: Source) -> Table:
+def _without_footer(table: Table, layout: TableLayout, source: Source) -> Table:
     positions = list(range(max(len(table) - _FOOTER_ROWS, 1), len(table)))
 
     def is_off(row: Cells) -> bool:
@@ -124,7 +124,7 @@ def _without_footer(table: Table, layout: Arrangement, source: Source) -> Table:
     return table
 
 
-def unused_columns(table: Table, layout: Arrangement, source: Source) -> list[str]:
+def unused_columns(table: Table, layout: TableLayout, source: Source) -> list[str]:
     """Notes, and columns with neither a name nor a cell, as a separator at a line's end leaves."""
     empty = [
         name
@@ -145,7 +145,7 @@ def unused_columns(table: Table, layout: Arrangement, source: Source) -> list[st
     return list(dict.fromkeys(empty + layout.beside))
 
 
-def trimmed(table: Table, layout: Arrangement, source: Source, unused: list[str]) -> Table:
+def trimmed(table: Table, layout: TableLayout, source: Source, unused: list[str]) -> Table:
     """A batch without its unused columns, empty rows and notes."""
     header = table.header if layout.has_names else {}
     table = replace(table, frame=table.frame.drop(unused) if unused else table.frame, header=header)

@@ -14,11 +14,11 @@ import python_calamine as calamine
 
 from nearkin.files import limits, trimming
 from nearkin.files.cells import EXACT_INTEGERS, flattened, whole_as_integers
-from nearkin.files.errors import FileError
-from nearkin.files.layout import HEAD_ROWS, Arrangement, find_layout
+from nearkin.files.errors import FileError, reading_as
+from nearkin.files.layout import HEAD_ROWS, TableLayout, find_layout
 from nearkin.files.names import match_name, suggest
-from nearkin.files.sheets import METHOD_SHEET, Place, SavedSheet, Survey, survey
-from nearkin.files.source import Source, blaming
+from nearkin.files.sheets import METHOD_SHEET, Place, SavedSheet, SheetScan, scan
+from nearkin.files.source import Source
 from nearkin.files.table import Table
 from nearkin.files.totals import without_totals
 from nearkin.messages import option, quote, warn
@@ -59,7 +59,7 @@ def _cell_name(row: int, column: int) -> str:
     return f"{letters}{row + 1}"
 
 
-def _check_reach(name: str, found: Survey) -> None:
+def _check_reach(name: str, found: SheetScan) -> None:
     if found.rows * found.columns > max(limits.SMALL_SHEET_CELLS, limits.MAX_SPREAD * found.cells):
         raise FileError(
             f"{name} has a nearly empty sheet of {found.rows:,} rows by {found.columns:,} columns, "
@@ -72,7 +72,7 @@ def _worksheets(book: Any) -> list[Any]:
     return [each for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
 
 
-def _choose_sheet(book: Any, source: Source, surveys: dict[Any, Survey]) -> str:
+def _choose_sheet(book: Any, source: Source, scans: dict[Any, SheetScan]) -> str:
     """The sheet that was asked for, or else the visible one with most in it."""
     name, wanted = source.name, source.options.sheet
     sheets = _worksheets(book)
@@ -85,8 +85,8 @@ def _choose_sheet(book: Any, source: Source, surveys: dict[Any, Survey]) -> str:
         return title
 
     def size(sheet: Any) -> tuple[bool, bool, int]:
-        if sheet.name in surveys:
-            cells = surveys[sheet.name].cells
+        if sheet.name in scans:
+            cells = scans[sheet.name].cells
         else:
             rows = book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python()
             cells = sum(len(row) - row.count("") for row in rows)
@@ -104,11 +104,11 @@ def _choose_sheet(book: Any, source: Source, surveys: dict[Any, Survey]) -> str:
 
 def _load(
     source: Source, content: bytes
-) -> tuple[list[list[Any]], list[tuple[Place, Place]], Survey]:
-    """A sheet's rows, its merged ranges, and its survey."""
-    with blaming(source.name, "a workbook", *_DAMAGE):
-        surveys = survey(source.path)
-        for title, found in surveys.items():
+) -> tuple[list[list[Any]], list[tuple[Place, Place]], SheetScan]:
+    """A sheet's rows, its merged ranges, and its scan."""
+    with reading_as(source.name, "a workbook", *_DAMAGE):
+        scans = scan(source.path)
+        for title, found in scans.items():
             if (
                 isinstance(title, int) or found.merged is not None
             ):  # all of an .xls or .ods is read at once
@@ -117,15 +117,15 @@ def _load(
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         except calamine.PasswordError as error:
             raise FileError(f"{source.name} has a password: save it without one") from error
-        title = source.provenance.sheet = _choose_sheet(book, source, surveys)
+        title = source.provenance.sheet = _choose_sheet(book, source, scans)
         number = [sheet.name for sheet in _worksheets(book)].index(title)
-        _check_reach(source.name, found := surveys.get(title) or surveys.get(number, Survey()))
+        _check_reach(source.name, found := scans.get(title) or scans.get(number, SheetScan()))
         sheet = book.get_sheet_by_name(title, load_merged_cells=found.merged is None)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
         return rows, sheet.merged_cell_ranges if found.merged is None else found.merged, found
 
 
-def _spelt(value: Any) -> str | None:
+def _as_text(value: Any) -> str | None:
     if isinstance(value, float) and value.is_integer() and abs(value) < EXACT_INTEGERS:
         return str(int(value))
     if isinstance(value, bool):
@@ -143,7 +143,7 @@ def _series(values: Sequence[Any]) -> tuple[pl.Series, bool]:
     if kinds == {str, calamine.CellError}:  # as text, an error would pass for a category
         return pl.Series([v if isinstance(v, str) else None for v in values], dtype=pl.String), True
     if kinds not in _TYPES:
-        text = pl.Series(list(map(_spelt, values)), dtype=pl.String)
+        text = pl.Series(list(map(_as_text, values)), dtype=pl.String)
         if timedelta in kinds:
             durations = pl.Series([v if isinstance(v, timedelta) else None for v in values])
             text = flattened(durations).fill_null(text)
@@ -154,7 +154,7 @@ def _series(values: Sequence[Any]) -> tuple[pl.Series, bool]:
     return whole_as_integers(cells) if cells.dtype == pl.Float64 else cells, False
 
 
-def _check_formulas(name: str, layout: Arrangement, unsaved: list[Place], left: int) -> None:
+def _check_formulas(name: str, layout: TableLayout, unsaved: list[Place], left: int) -> None:
     columns = list(layout.header.items())
     for row, column in unsaved:
         if row >= layout.skipped - 1 and 0 <= column - left < len(columns):
@@ -178,7 +178,7 @@ def read_workbook(source: Source) -> Table:
     for (top, column), (bottom, _) in merged:
         grid[column][top : bottom + 1] = [grid[column][top]] * (bottom + 1 - top)
     left = next((at for at, column in enumerate(grid) if column.count(None) < height), 0)
-    head = zip(*(map(_spelt, column[:HEAD_ROWS]) for column in grid[left:]), strict=True)
+    head = zip(*(map(_as_text, column[:HEAD_ROWS]) for column in grid[left:]), strict=True)
     layout = find_layout(list(head), source)
     _check_formulas(source.name, layout, found.unsaved, left)
 
@@ -201,7 +201,9 @@ def read_workbook(source: Source) -> Table:
     for name in again & result.keys():
         result[name], is_mixed = _series([columns[name][row - 1] for row in table.rows.tolist()])
         if is_mixed:
-            values = (_spelt(v) if isinstance(v, calamine.CellError) else v for v in columns[name])
+            values = (
+                _as_text(v) if isinstance(v, calamine.CellError) else v for v in columns[name]
+            )
             mixed[name] = list(values)
     places = {name: at for at, name in enumerate(layout.header, left)}
     names_row = layout.start if layout.has_names else None

@@ -17,9 +17,9 @@ import numpy as np
 import polars as pl
 import xlsxwriter
 
+from nearkin.files.batch import About, Batch, Write
 from nearkin.files.cells import EXACT_INTEGERS, flattened, unnamed
 from nearkin.files.errors import FileError, reason
-from nearkin.files.portion import About, Portion, Write
 from nearkin.files.sheet_styles import Look, Styles, read_styles
 from nearkin.files.sheets import MAKER, METHOD_SHEET
 from nearkin.files.table import Table, saved_by
@@ -106,23 +106,23 @@ def _as_number(text: str | None) -> Any:
     return text
 
 
-def _values(portion: Portion, column: str, text_is_typed: bool) -> list[Any]:
-    cells = unnamed(portion.frame.get_column(column))
+def _values(batch: Batch, column: str, text_is_typed: bool) -> list[Any]:
+    cells = unnamed(batch.frame.get_column(column))
     if cells.dtype != pl.Duration:
         cells = flattened(cells)
     if cells.dtype == pl.Float32:
         cells = cells.cast(pl.String).cast(pl.Float64)  # 0.1, not 0.10000000149
     elif cells.dtype == pl.Datetime("ns") and (cells.dt.nanosecond() % 1000).any():
         cells = cells.cast(pl.String)
-    sheet = saved_by(portion.like, "workbook")
+    sheet = saved_by(batch.like, "workbook")
     if sheet is not None and cells.dtype.is_integer() and not (cells.abs() >= EXACT_INTEGERS).any():
         cells = cells.cast(pl.Float64)  # however long, they were numbers in a sheet
     values, saved = cells.to_list(), sheet and sheet.mixed.get(column)
     if cells.dtype == pl.String and (saved is not None or not text_is_typed):
         values = list(map(_as_number, values))
-    if saved is not None and portion.like is not None:
-        for position in np.flatnonzero(portion.untouched(column)).tolist():
-            values[position] = saved[portion.like.rows[position] - 1]
+    if saved is not None and batch.like is not None:
+        for position in np.flatnonzero(batch.untouched(column)).tolist():
+            values[position] = saved[batch.like.rows[position] - 1]
     return values
 
 
@@ -176,9 +176,9 @@ def workbook_writer(
         rows.sheet.freeze_panes(1, 0)
         written, width, is_marked = 0, 0, False
 
-        def write(portion: Portion) -> None:
+        def write(batch: Batch) -> None:
             nonlocal written, width, is_marked
-            frame = portion.frame
+            frame = batch.frame
             if max(written, 1) + frame.height > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
                 raise FileError(
                     f"{name} can hold {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, which "
@@ -189,7 +189,7 @@ def workbook_writer(
                 names = [header.get(each, each) for each in frame.columns]
                 _put_names(rows, names, places, saved and saved.names_row, styles)
                 written, width = 1, frame.width
-            for part in portion.slices():
+            for part in batch.slices():
                 columns = [_values(part, column, text_is_typed) for column in frame.columns]
                 marked = {
                     (position, frame.get_column_index(column))

@@ -11,10 +11,11 @@ import numpy as np
 import polars as pl
 
 from nearkin.files.atomic import atomic_write
+from nearkin.files.batch import About, Batch, Mask, Write
 from nearkin.files.delimited_writer import delimited_writer, printer
+from nearkin.files.formats import WRITTEN, extension_of
 from nearkin.files.keeping import Target, check_output, check_whole, replaces
-from nearkin.files.portion import About, Mask, Portion, Write
-from nearkin.files.source import WRITTEN, extension_of, stamp
+from nearkin.files.source import stamp
 from nearkin.files.table import Table
 
 
@@ -75,9 +76,9 @@ def writer(target: Target, *, like: Table | None = None, about: About = ()) -> I
         nonlocal columns, rows
         masks = {name: np.asarray(mask, bool) for name, mask in (filled or {}).items()}
         is_own = like is not None and not rows and frame.height == len(like)
-        portion = Portion(frame, masks, like if is_own else None)
-        respell = read.respell if read and is_own else None
-        for part in respell(portion) if respell else [portion]:
+        batch = Batch(frame, masks, like if is_own else None)
+        restore_text = read.restore_text if read and is_own else None
+        for part in restore_text(batch) if restore_text else [batch]:
             put(part)
         columns, rows = frame.columns, rows + frame.height
 
@@ -95,7 +96,7 @@ def writer(target: Target, *, like: Table | None = None, about: About = ()) -> I
         yield append
         if like is not None:
             check_whole(target, like, set(columns), rows)
-    if read and read.stamp and is_replacing and not read.respell:
+    if read and read.stamp and is_replacing and not read.restore_text:
         read.stamp = stamp(read.path)
 
 

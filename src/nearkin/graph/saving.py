@@ -72,7 +72,7 @@ def _lost(path: PathLike, is_input: bool, *, as_edges: bool, has_edges: bool) ->
     elif ends and table.frame.width > len(ends):
         yield "its edges' types and properties"
     yield from (f"its column {quote(f.column)}" for f in fields if f.role == "ignore")
-    yield from table.provenance.beyond if table.provenance else ()
+    yield from table.provenance.losses if table.provenance else ()
     yield from changed
 
 
