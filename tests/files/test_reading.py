@@ -97,6 +97,10 @@ def test_a_row_with_text_is_never_left_out_silently(saved, variant):
         ('1.5   8\t"a b"\n2.5   6\t"c d"\n', [("1.5", "8", "a b"), ("2.5", "6", "c d")]),
         ("a,b,c\n'x, y',1\n'z',2,w\n", [("'x, y'", "1", None), ("'z'", "2", "w")]),
         ("a,b\n'tis,1\nthe boys',2\n", [("'tis", "1"), ("the boys'", "2")]),
+        (
+            "a,b\n'x',1\nquite 'fine',2\n\"so, 'y'\",3\n",
+            [("'x'", "1"), ("quite 'fine'", "2"), ("so, 'y'", "3")],
+        ),
         ("a\n1\n2\n", [("1",), ("2",)]),
         ("a,b\n", []),
     ],

@@ -21,7 +21,7 @@ from nearkin.messages import printable, quote
 _FORMULA = r"^\s*(?:=.|[-+@].*[\p{L}\d])"
 _CALL = r"^\s*(?:=.|[-+@].*(?:\p{L}\(|\|))"
 _SIGNED_NUMBER = r"^\s*[-+]\p{Sc}?[\d.,]+(?:[eE][-+]?\d+)? ?[%\p{Sc}]?\s*$|^-[\d:.]+$"
-_QUOTED = rf'"({SINGLE_QUOTED})"(?!")|"(?:[^"]|"")*"'  # a cell in single quotes needs no more
+_QUOTED = rf'"( *{SINGLE_QUOTED})"(?!")|"(?:[^"]|"")*"'  # a cell in single quotes needs no more
 
 
 def _kept_as_text(text: pl.Series, pattern: str, among: Any = None) -> pl.Series:

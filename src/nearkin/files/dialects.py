@@ -48,8 +48,9 @@ class Dialect(NamedTuple):
         if not (self.has_single_quotes or '\\"' in block) or self.is_standard(block):
             return block
         edge = re.escape(self.separator) + r"\r\n"
-        cell = rf'"(?P<escaped>(?:[^"\\]|\\.)*+)"|"(?:[^"]|"")*+"|(?P<single>{SINGLE_QUOTED})'
-        return re.sub(rf"(?s)(?<![^{edge} ])(?:{cell})(?![^{edge}])", standard, block)
+        double = rf'(?<![^{edge} ])(?:"(?P<escaped>(?:[^"\\]|\\.)*+)"|"(?:[^"]|"")*+")'
+        single = rf"(?<![^{edge}])(?P<single>{' *' * (self.separator != ' ')}{SINGLE_QUOTED})"
+        return re.sub(rf"(?s)(?:{double}|{single})(?![^{edge}])", standard, block)
 
 
 def _table_lines(head: str) -> list[str]:
@@ -98,7 +99,8 @@ def find_dialect(head: str, encoding: str, separator: str | None, extension: str
         if (runs_on and not dialect.is_standard(head)) or not re.search(r'(?m)(?:^|\t)"', head):
             return dialect._replace(has_bare_quotes=True)
     # 'tis and '007 open a quote that they do not close.
-    unquoted = re.sub(r'"[^"]*"', "_", head)
-    rest, count = re.subn(_SINGLE_CELL, "_", unquoted)
-    is_open = re.search(rf"(?m)(?:^|{re.escape(separator)})'[^'\r\n]*(?:$|'\w)", rest)
+    mark = re.escape(separator)
+    start, unquoted = rf"(?m)(?:^|(?<={mark})) *", re.sub(r'"[^"]*"', "_", head)
+    rest, count = re.subn(rf"{start}{SINGLE_QUOTED}(?![^{mark}\r\n])", "_", unquoted)
+    is_open = re.search(rf"{start}'[^'\r\n]*(?:\r|$|'\w)", rest)
     return dialect._replace(has_single_quotes=count > 0 and not is_open)

@@ -93,7 +93,7 @@ def is_header(row: Cells, below: Sample, default: bool = True) -> bool | None:
             repeated += cell in column.counts
             unseen += cell not in column.counts
         else:
-            recurring += cell in column.counts
+            recurring += cell in column.counts or any(cell in o.values() for o in below.rows[:3])
             unseen += cell not in column.counts and bool(_USUAL_NAME.fullmatch(cell))
             alike += cell not in column.counts and column.resembles(cell)
     if 0 not in row and below[0].cells[:2] == ["0", "1"]:

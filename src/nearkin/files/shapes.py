@@ -85,7 +85,7 @@ class Column:
         if self.has_phrases and len(cell.split()) > 3:
             return not cell.endswith(("?", ":", ")"))
         is_code = re.search(r"[\d@/]", cell) is not None
-        return is_code and [_pattern(cell)] * 2 == list(map(_pattern, self.cells[:2]))
+        return is_code and {_pattern(cell)} == set(map(_pattern, self.cells[:2]))
 
 
 class Sample(dict[int, Column]):
