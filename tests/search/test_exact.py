@@ -220,3 +220,13 @@ def test_one_point_after_another(way, metric, kind, monkeypatch):
     with pytest.raises(ValueError, match="nan at row 0, column 0"):
         index.search(new[0] * np.nan, 70)
     assert_exact(index.search(new[1], 70), X, new[1], metric, p=3)
+
+
+@pytest.mark.parametrize("width", [63, 64, 65, 79, 4096, 4097])
+def test_rows_of_bytes_give_the_same_bits_for_whole_and_other_queries(width):
+    random = np.random.default_rng(width)
+    X = random.integers(256, size=(70, width), dtype=np.uint8)
+    X[0], X[1] = 0, 255
+    new = X[:7].astype(float)
+    new[2, -1], new[3, 0], new[4, width // 2], new[5, -2] = 0.5, 256, -1, 1e-300
+    assert_exact(index_for("scan", X).search(new, 70), X, new)

@@ -16,10 +16,18 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numba import types
 
-from nearkin.search.kernels import packed
+from nearkin.search.kernels import packed, whole_numbers
 from nearkin.search.kernels.jit import callback, inline, short_loops, variant
 from nearkin.search.kernels.matrix import LANES, Matrix, as_matrix, reader
-from nearkin.search.kernels.memory import CACHE_LINE, Pointer, at, caller_of, prefetch, reinterpret
+from nearkin.search.kernels.memory import (
+    CACHE_LINE,
+    Pointer,
+    at,
+    caller_of,
+    prefetch,
+    reinterpret,
+    stack,
+)
 from nearkin.search.kernels.vectors import (
     Vector,
     absolute,
@@ -233,12 +241,10 @@ def _on_bits(metric: str) -> Compiled:
 def measurer(metric: str, dtype: np.dtype[Any], layout: str) -> Any:
     """The callback behind `measure`, for one metric on "dense", "sparse" or "packed" rows."""
     sparse, itemsize = layout == "sparse", dtype.itemsize
-    if layout == "packed":
-        distance = inline(_on_bits(metric))
-    else:
-        distance = inline(
-            DEFINITIONS[metric]((_sparse_folding if sparse else _dense_folding)(dtype))
-        )
+    folding = (_sparse_folding if sparse else _dense_folding)(dtype)
+    distance = inline(_on_bits(metric) if layout == "packed" else DEFINITIONS[metric](folding))
+    on_bytes = (metric, dtype, layout) == ("euclidean", np.uint8, "dense")
+    room = whole_numbers.WIDEST if on_bytes else 1
 
     @variant(f"{metric}_{dtype}_{layout}")
     def measure_rows(
@@ -256,7 +262,8 @@ def measurer(metric: str, dtype: np.dtype[Any], layout: str) -> Any:
     ) -> int:
         short_loops()
         query = Row(query_values, query_columns, query_length)
-        row_bytes = width * itemsize
+        row_bytes, whole = width * itemsize, stack(np.int32, room)
+        is_whole = on_bytes and whole_numbers.take(query_values, width, count, whole)
         # Only scattered rows are fetched ahead: the CPU foresees a run by itself.
         ahead = count if not count or rows[count - 1] - rows[0] == count - 1 else 0
         while not sparse and row_bytes <= CACHE_LINE and ahead < count:
@@ -273,7 +280,10 @@ def measurer(metric: str, dtype: np.dtype[Any], layout: str) -> Any:
                         prefetch(raw, rows[ahead] * row_bytes + min(byte, row_bytes - 1))
                     ahead += 1
             row = Row(at(raw, start * itemsize), at(columns, start if sparse else 0), length)
-            distances[i] = distance(row, query, width, p)
+            if on_bytes and is_whole:
+                distances[i] = whole_numbers.euclidean(row.values, whole, width)
+            else:
+                distances[i] = distance(row, query, width, p)
         return count
 
     return callback(measure_rows, _SIGNATURE)

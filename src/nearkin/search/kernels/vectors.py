@@ -144,12 +144,15 @@ square_root = _elementwise("sqrt")
 rounded = _elementwise("rint")
 
 
-def _reduction(combine: Callable[..., Any]) -> Any:
+def _reduction(combine: Callable[..., Any], of_integers: str) -> Any:
     """Combine the upper half of the lanes into the lower half, until one lane is left."""
 
     def operation(_: Any, vector: Any) -> Any:
         def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
             value, is_float = values[0], isinstance(vector.dtype, types.Float)
+            if not is_float:  # the order cannot matter, and LLVM's own is quicker
+                name = f"llvm.vector.reduce.{of_integers}.{_suffix(value.type)}"
+                return call_llvm(builder, name, value.type.element, value)
             while (half := value.type.count // 2) > 0:
                 low, high = (shuffle(builder, value, range(i, i + half)) for i in (0, half))
                 value = combine(builder, is_float, low, high)
@@ -160,9 +163,9 @@ def _reduction(combine: Callable[..., Any]) -> Any:
     return intrinsic(operation)
 
 
-total = _reduction(_arithmetic("add"))
-smallest = _reduction(choosing("<"))
-largest = _reduction(choosing(">"))
+total = _reduction(_arithmetic("add"), "add")
+smallest = _reduction(choosing("<"), "smin")
+largest = _reduction(choosing(">"), "smax")
 
 
 @intrinsic

@@ -5,7 +5,6 @@ float32 distance D is within `relative` * D + e of the points' own. The term e d
 query alone, because a row's length is at most the query's plus their distance.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +59,8 @@ _DEEPEST = 176  # a child has at most 7/8 of its parent's points, and (8/7)^176 
 _KEY_PLACES = _DEEPEST * FAN
 _NO_KEY = 2**31 - 1
 _PLACES, _TAGS = 16, 256
-_LARGEST_FLOAT = np.float32(3e38)
+_LARGEST_FLOAT, _ROUND_UP = np.float32(3e38), np.float32(1 + 2.0**-20)
+_WITH_WEIGHT, _WITH_INVERSE = np.float32(1 + 2.0**-8), np.float32(1 + 2.0**8)
 
 
 class TreeNorm(NamedTuple):
@@ -148,8 +148,18 @@ def _read_leaf(nodes: KdNodes, walk: Walk, cuts: Pointer, limit: np.float32) -> 
 
 
 @inline
-def _distance(walk: Walk, value: np.float32) -> np.float32:
-    return np.float32(math.sqrt(value)) if walk.kind == _SQUARES else value
+def _limit_line(walk: Walk, trusted: float) -> tuple[np.float32, np.float32, np.float32]:
+    """A slope and a start that take a row's computed value to at least `_limit` of its upper bound.
+
+    That spares a square root at every leaf: (a + b)^2 <= (1 + w) a^2 + (1 + 1 / w) b^2. Also gives
+    the value below which that upper bound can be trusted.
+    """
+    stretch = (np.float32(2) - walk.shrink) * _ROUND_UP
+    slope, start = walk.grow * stretch, np.float32(2) * walk.error * stretch
+    below = max(np.float32(trusted) / _ROUND_UP - start, np.float32(0)) / slope
+    if walk.kind != _SQUARES:
+        return slope, start, below
+    return slope * slope * _WITH_WEIGHT, start * start * _WITH_INVERSE, below * below
 
 
 @inline
@@ -162,7 +172,7 @@ def _answer_in_registers(job: Pointer, nodes: KdNodes, walk: Walk, lists: Shortl
     k, reach = job[0].found.rows.shape[1], at(lists.reaches, 0)[0]
     best, sorted_keys = splat(np.int32(_NO_KEY), _PLACES), stack(np.int32, _PLACES)
     tagged_rows, tags = stack(np.int32, _TAGS), 0
-    limit = _limit(walk, reach)
+    limit, (slope, start, trusted) = _limit(walk, reach), _limit_line(walk, lists.units.trusted)
     depth = -1
     while True:
         depth, cuts = _next_leaf(nodes, walk, depth, limit)
@@ -185,10 +195,9 @@ def _answer_in_registers(job: Pointer, nodes: KdNodes, walk: Walk, lists: Shortl
             tags += 1
             hits &= hits - 1
         store(sorted_keys, 0, best)
-        kth = _distance(walk, bits_float(sorted_keys[k - 1] | (_TAGS - 1)))  # NaN if too few
-        upper = kth * walk.grow + walk.error
-        if upper < lists.units.trusted:
-            limit = _limit(walk, min(reach, upper))
+        kth = bits_float(sorted_keys[k - 1] | (_TAGS - 1))  # NaN if too few
+        if kth < trusted:
+            limit = min(limit, kth * slope + start)
     count = count_bits(bits(best <= (float_bits(limit) | (_TAGS - 1))))
     if count == _PLACES:
         return False
