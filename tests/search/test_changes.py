@@ -125,6 +125,27 @@ def test_an_index_used_in_many_ways_keeps_its_memory_bound():
     assert X.nbytes * 1.2 < max(kept) < 1.4 * X.nbytes + 32 * len(X) + 2**22
 
 
+@pytest.mark.parametrize(
+    ("way", "dtype", "width", "row_bytes"),
+    [
+        ("tree", np.float32, 3, 5 * 3 + 32),
+        ("tree", np.float32, 8, 5 * 8 + 32),
+        ("tree", np.uint8, 40, 5 * 40 + 32),
+        ("screen", np.uint8, 100, 100 + 32),
+        ("sorted", np.float16, 17, 17 + 32),
+    ],
+)
+def test_a_structure_that_is_kept_alone_has_its_stated_size(way, dtype, width, row_bytes):
+    X = (np.random.default_rng(0).random((60_000, width)) * 255).astype(dtype)
+    index_for(way, X).search(X[:40], 5)  # compiles
+    index = index_for(way, X)
+    tracemalloc.start()
+    index.search(X[:40], 5)
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert width < kept / len(X) < row_bytes
+
+
 def test_two_kinds_of_search_in_turn_do_not_rebuild_each_time(monkeypatch):
     monkeypatch.setattr("nearkin.search.store.holdings._SMALLEST_BUDGET", 0)
     built, build = [], Screen.__init__
@@ -135,6 +156,37 @@ def test_two_kinds_of_search_in_turn_do_not_rebuild_each_time(monkeypatch):
         index.search(query, 5)
         index.search(query, 5, where=where)
     assert 1 <= len(built) < len(new) / 3
+
+
+@pytest.mark.parametrize("way", ["auto", "tree", "screen"])
+def test_single_points_stay_on_the_short_path_after_changes(way, monkeypatch):
+    X, new = awkward("ties", 0, 703, 6, 6)
+    index, present = index_for(way, X[:600]), np.ones(len(X), bool)
+    for part in (X[600:700], X[700:]):  # the last segment has fewer than k rows
+        index.add(part)
+        index.search(new, 1)
+    where = np.arange(len(X)) % 3 > 0
+
+    def check(mask):
+        allowed = present if mask is None else present & mask
+        for point in new[:3]:
+            assert_exact(index.search(point, 5, where=mask), X, [point], allowed=allowed)
+        with monkeypatch.context() as patch:
+            patch.delattr("nearkin.search.index.Question")
+            for point in new[3:]:
+                assert_exact(index.search(point, 5, where=mask), X, [point], allowed=allowed)
+
+    check(None)
+    check(where)
+    where[:] = np.arange(len(X)) % 50 == 1  # the same array, changed
+    check(where)
+    present[::7] = present[700:] = False
+    index.remove(~present)
+    check(None)
+    check(where)
+    for _ in range(4):
+        with pytest.raises(ValueError, match="only 12 rows"):
+            index.search(new[0], 13, where=where)
 
 
 def test_adding_a_row_at_a_time_keeps_few_segments():

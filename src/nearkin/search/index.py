@@ -16,7 +16,7 @@ from nearkin.search.kernels.counters import Counters, no_counts
 from nearkin.search.kernels.subnormals import with_subnormals
 from nearkin.search.metrics import Space, resolve
 from nearkin.search.question import TOO_FAR, Question
-from nearkin.search.results import Matches, Neighbors, without_self
+from nearkin.search.results import Matches, Neighbors, merge, without_self
 from nearkin.search.store import Snapshot, Store, concatenate, narrowing
 from nearkin.search.store.segment import SingleUse
 from nearkin.search.strategies import single
@@ -118,6 +118,7 @@ class Index:
         self.n_jobs, self._strategy = n_jobs, strategy
         self._counts = no_counts()
         self._names = None
+        self._last_mask: NDArray[np.bool_] | None = None
         geometry = self._metric.geometry
         self._takes_any_point = not geometry.is_discrete and geometry.space is not Space.GLOBE
 
@@ -223,11 +224,9 @@ class Index:
     ) -> Neighbors:
         """The `k` nearest rows to each query."""
         now = self._store.snapshot()
-        unrestricted = where is None and now.present is None and len(now.segments) == 1
-        if unrestricted and progress is None and self._is_lean(queries, k, now.count):
-            use = SingleUse(k, self._metric, self._strategy, self.n_jobs)
-            if found := now.segments[0].search_one(queries, use, self._counts):
-                return found
+        is_plain = progress is None and self._is_plain(queries, k)
+        if is_plain and (found := self._search_one(now, queries, k, where)):
+            return found
         queries, k = self._as_queries(queries), inputs.check_count(k)
         question = self._question(now, where)
         inputs.check_enough(k, question.available, where)
@@ -315,15 +314,33 @@ class Index:
         if len(numbers):
             self._store.remove(numbers)
 
-    def _is_lean(self, queries: Any, k: Any, count: int) -> bool:
+    def _is_plain(self, queries: Any, k: Any) -> bool:
         """Whether this is one plain point, whose only possible fault is a value out of range."""
         return (
             single.is_plain(queries, self._store.width)
             and type(k) is int
-            and 0 < k <= min(count, single.LARGEST_K)
+            and 0 < k <= single.LARGEST_K
             and self._takes_any_point
             and not self._store.sparse
         )
+
+    def _search_one(
+        self, now: Snapshot, point: NDArray[Any], k: int, where: ArrayLike | None
+    ) -> Neighbors | None:
+        """None for the full path."""
+        use, allowed = SingleUse(k, self._metric, self._strategy, self.n_jobs), _allowed(now, where)
+        if allowed is not None and allowed is not (last := self._last_mask):
+            if last is None or not np.array_equal(allowed, last):
+                self._last_mask = allowed
+                return None  # setting up for a mask pays only if it comes again
+            allowed = last
+        parts = []
+        for segment in now.segments:
+            if (part := segment.search_one(point, use, allowed, self._counts)) is None:
+                return None
+            parts.append(part)
+        found = parts[0] if len(parts) == 1 else merge(parts, k)
+        return found if found.rows.size == k else None
 
     def _as_width(self, values: Any, name: str) -> Rows:
         rows = inputs.as_rows(naming.in_order(values, self._names), name, accept_one=True)
@@ -337,12 +354,15 @@ class Index:
         return queries
 
     def _question(self, now: Snapshot, where: ArrayLike | None) -> Question:
-        allowed = now.present
-        if where is not None:
-            mask = inputs.as_mask(where, now.count)
-            allowed = mask if allowed is None else mask & allowed
-        threads = pool.thread_count(self.n_jobs)
+        threads, allowed = pool.thread_count(self.n_jobs), _allowed(now, where)
         return Question(now, self._metric, self._strategy, threads, allowed, self._counts)
+
+
+def _allowed(now: Snapshot, where: ArrayLike | None) -> NDArray[np.bool_] | None:
+    if where is None:
+        return now.present
+    mask = inputs.as_mask(where, now.count)
+    return mask if now.present is None else mask & now.present
 
 
 def _neighbors(found: Found) -> Neighbors:

@@ -38,9 +38,13 @@ class MappedSegment(Segment):
         return Segment(rows, block.start)
 
     def search_one(
-        self, point: NDArray[Any], use: SingleUse, counts: NDArray[np.int64]
+        self,
+        point: NDArray[Any],
+        use: SingleUse,
+        mask: NDArray[np.bool_] | None,
+        counts: NDArray[np.int64],
     ) -> Neighbors | None:
-        return None if self._only is None else self._only.search_one(point, use, counts)
+        return None if self._only is None else self._only.search_one(point, use, mask, counts)
 
     def plan(
         self, metric: Metric, strategy: str, allowed: NDArray[np.bool_], k: int, queries: int

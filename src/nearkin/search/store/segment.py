@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.counters import MEASURED
+from nearkin.search.kernels.matrix import frozen
 from nearkin.search.metrics import Metric
 from nearkin.search.results import Neighbors, nothing_found
 from nearkin.search.store.holdings import Holdings
@@ -24,6 +25,7 @@ _SMALLEST_BUILD = 300e-6  # seconds; no structure is planned and built in less
 _SCANNING_PATIENCE = 0.02  # seconds spent scanning few rows before a structure is considered
 _EXPECTED_REPEATS = 2000  # an index that is searched twice is taken to be in service
 _SELECTIVE = 0.7  # a mask that keeps less than this share may get structures of its own
+_NOTHING = Neighbors(np.empty((1, 0)), np.empty((1, 0), np.int64))
 
 
 class SingleUse(NamedTuple):
@@ -35,11 +37,13 @@ class SingleUse(NamedTuple):
     n_jobs: int | None
 
 
-class _Lean(NamedTuple):
+class _SinglePlan(NamedTuple):
     """How single points are being answered."""
 
     use: SingleUse
+    mask: NDArray[np.bool_] | None  # over the whole index
     until: float  # the number of queries asked at which to plan again
+    k: int  # or all the rows allowed, if they are fewer
     searcher: single.SingleScan | single.SingleSearch | None
 
 
@@ -49,39 +53,53 @@ class Segment:
         self.span = slice(first_row, first_row + data.shape[0])
         self._asked = 0
         self._holdings = Holdings(data)
-        self._lean: _Lean | None = None
+        self._single_plans: dict[bool, _SinglePlan] = {}  # without a mask, and with
         self._whole: Selection | None = None
         self._masked: tuple[NDArray[np.bool_], Selection] | None = None  # the latest selective mask
 
     def search_one(
-        self, point: NDArray[Any], use: SingleUse, counts: NDArray[np.int64]
+        self,
+        point: NDArray[Any],
+        use: SingleUse,
+        mask: NDArray[np.bool_] | None,
+        counts: NDArray[np.int64],
     ) -> Neighbors | None:
-        """A plain point's neighbours, with no rules and little Python. None for the full path."""
-        lean = self._lean
-        if lean is None or lean.use != use or self._asked >= lean.until:
-            lean = self._lean = self._plan_lean(use, counts)
-        found = None if lean.searcher is None else lean.searcher.search(point, use.k)
+        """Up to k neighbours of a plain point, with little Python. None for the full path.
+
+        The same `mask` must always hold the same values.
+        """
+        plan = self._single_plans.get(mask is None)
+        if plan is None or plan.use != use or plan.mask is not mask or self._asked >= plan.until:
+            plan = self._single_plans[mask is None] = self._plan_single(use, mask, counts)
+        if not plan.k:
+            return _NOTHING
+        found = None if plan.searcher is None else plan.searcher.search(point, plan.k)
         if found:
             self._count(1)
-            if isinstance(lean.searcher, single.SingleScan):
+            if isinstance(plan.searcher, single.SingleScan):
                 counts[MEASURED] += self.data.shape[0]
         return found
 
-    def _plan_lean(self, use: SingleUse, counts: NDArray[np.int64]) -> _Lean:
-        k, metric, strategy, n_jobs = use
-        scanner = single.SingleScan(self.data, metric) if single.suits(self.data, metric) else None
-        seconds = costs.seconds(costs.measuring(self.data, metric, self.data.shape[0]))
+    def _plan_single(
+        self, use: SingleUse, mask: NDArray[np.bool_] | None, counts: NDArray[np.int64]
+    ) -> _SinglePlan:
+        (k, metric, strategy, n_jobs), data = use, self.data
+        allowed = NO_RULES.allowed if mask is None else frozen(mask[self.span])
+        k = min(k, data.shape[0] if mask is None else int(np.count_nonzero(allowed)))
+        rules = NO_RULES._replace(allowed=allowed, first_row=self.first_row)
+        scanner = single.SingleScan(data, metric, rules) if single.suits(data, metric) else None
+        seconds = costs.seconds(costs.measuring(data, metric, data.shape[0]))
         patience = _SCANNING_PATIENCE / seconds if scanner else 1
-        if strategy == "auto" and self._asked < patience:
-            return _Lean(use, patience, scanner)
-        selection, plan = self._choose(metric, strategy, NO_RULES.allowed, k, 1, 0)
+        if not k or (strategy == "auto" and self._asked < patience):
+            return _SinglePlan(use, mask, patience, k, scanner)
+        selection, plan = self._choose(metric, strategy, allowed, k, 1, 0)
         if selection is None or plan.strategy == "scan":
-            return _Lean(use, 2 * self._asked, scanner)
+            return _SinglePlan(use, mask, 2 * self._asked, k, scanner)
         self._make_room(selection, plan)
         found, threads = nothing_found(np.empty(0), k), pool.thread_count(n_jobs)
-        like = SearchRequest(self.data, metric, None, NO_RULES, found, threads, counts)
+        like = SearchRequest(data, metric, None, rules, found, threads, counts)
         searcher = single.SingleSearch(like, selection.built(plan, threads).repeatable)
-        return _Lean(use, max(2 * self._asked, _EXPECTED_REPEATS), searcher)
+        return _SinglePlan(use, mask, max(2 * self._asked, _EXPECTED_REPEATS), k, searcher)
 
     def plan(
         self, metric: Metric, strategy: str, allowed: NDArray[np.bool_], k: int, queries: int
@@ -108,7 +126,7 @@ class Segment:
 
     def _make_room(self, selection: Selection, plan: Plan) -> None:
         if not self._holdings.has_room(selection, plan):
-            self._lean = None  # which may hold on to what is dropped
+            self._single_plans.clear()  # which may hold on to what is dropped
         self._holdings.make_room(selection, plan)
 
     def _count(self, queries: int) -> None:
@@ -152,6 +170,7 @@ class Segment:
         masked, narrow_load = self._masked, load
         if masked is None or not np.array_equal(masked[0], allowed):
             self._holdings.drop_all_but(self._whole)
+            self._single_plans.pop(False, None)
             members = np.flatnonzero(allowed).astype(np.int32)
             masked = self._masked = allowed.copy(), Selection(self.data, members, metric)
             narrow_load = Workload(k, max(batch, announced), batch)

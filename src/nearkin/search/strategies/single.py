@@ -29,7 +29,7 @@ from nearkin.search.strategies.request import NO_INTEGERS, NO_RULES, SearchReque
 _COUNTERS = len(Counters._fields)
 _MOST_SECONDS = 100e-6  # about what the planned path spends in Python
 LARGEST_K = 256
-_NO_MASK, _NO_STARTS = NO_RULES.allowed, frozen(np.empty(0, np.int64))
+_NO_STARTS = frozen(np.empty(0, np.int64))
 
 
 @inline
@@ -52,6 +52,8 @@ def _scan_one(
     count: int,
     query: NDArray[np.float64],
     address: int,
+    allowed: NDArray[np.bool_],
+    first_row: int,
     distances: NDArray[np.float64],
     rows: NDArray[np.int64],
 ) -> bool:
@@ -66,7 +68,7 @@ def _scan_one(
     )
     job = Job(
         Pairing(data, queries, address, 2.0),
-        Rules(_NO_MASK, NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, 0),
+        Rules(allowed, NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, first_row),
         Found(distances, rows, viewed(filled, 1, None), viewed(limit, 1, None)),
         viewed(stack(np.int64, _COUNTERS), _COUNTERS, None),
     )
@@ -100,17 +102,24 @@ def is_plain(point: Any, width: int) -> bool:
 class SingleScan:
     """Rows that `suits` accepts, in a layout that kernels read."""
 
-    def __init__(self, data: Rows, metric: Metric) -> None:
+    def __init__(self, data: Rows, metric: Metric, rules: Rules = NO_RULES) -> None:
         self._raw, self._count = frozen(data).view(np.uint8), len(data)
-        self._address = measurer(metric.name, data.dtype, "dense").address
+        self._how = (
+            measurer(metric.name, data.dtype, "dense").address,
+            rules.allowed,
+            rules.first_row,
+        )
 
     def search(self, point: NDArray[Any], k: Any) -> Neighbors | None:
-        """None if `k` or a value needs the full path, which also words the errors."""
+        """None if `k` or a value needs the full path, which also words the errors.
+
+        The rules must allow at least `k` rows.
+        """
         if type(k) is not int or not 0 < k <= min(self._count, LARGEST_K):
             return None
         found = Neighbors(np.empty((1, k)), np.empty((1, k), np.int64))
         query = point.astype(np.float64).ravel()
-        return found if _scan_one(self._raw, self._count, query, self._address, *found) else None
+        return found if _scan_one(self._raw, self._count, query, *self._how, *found) else None
 
 
 class SingleSearch:
