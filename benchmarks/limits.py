@@ -3,6 +3,7 @@
 python benchmarks/limits.py [start_up] [memories] [growth] [awkward_data] [sites] [single_queries]
 """
 
+import functools
 import os
 import subprocess
 import sys
@@ -92,6 +93,7 @@ def awkward(width):
         "sorted rows": lambda X: X[np.argsort(X[:, 0])],
         "nine in ten identical": lambda X: X * (random.random((len(X), 1)) < 0.1),
         "two tight clusters": lambda X: X + 1e4 * random.choice([-1, 1], (len(X), 1)),
+        "twenty tight clusters": lambda X: X + 30 * random.choice(gaussian(20, width, 2), len(X)),
     }
     asked = np.arange(len(plain)) % 201 == 0
     base = best_seconds(plain[~asked], plain[asked])
@@ -125,6 +127,19 @@ def single_queries():
         index, Q = Index(gaussian(rows, width)), gaussian(200, width, 1)
         runs = [timed(lambda i=index, Q=Q: [i.search(q, 64) for q in Q])[0] for _ in range(12)]
         print(f"One query, k = 64, {rows:,} x {width}: {duration(min(runs) / len(Q))}")
+    for width in (3, 24):
+        X, Q = gaussian(20_000, width), gaussian(200, width, 1)
+        plain, shorter, longer, mask = Index(X), Index(X), Index(X), np.arange(len(X)) % 10 > 0
+        shorter.remove(~mask)
+        longer.add(gaussian(100, width, 2))
+        for name, search in {
+            "plain": plain.search,
+            "rows removed": shorter.search,
+            "a mask": functools.partial(plain.search, where=mask),
+            "rows added": longer.search,
+        }.items():
+            runs = [timed(lambda s=search, Q=Q: [s(q, 10) for q in Q])[0] for _ in range(12)]
+            print(f"One query, 20,000 x {width}, {name}: {duration(min(runs) / len(Q))}")
 
 
 def memories():

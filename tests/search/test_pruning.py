@@ -41,13 +41,35 @@ def test_few_rows_are_measured(way, kind, width, compared):
     assert counters.measured < 80 * 60
 
 
-@pytest.mark.parametrize("way", ["screen", "projection"])
-def test_far_apart_tight_clusters_fall_back_to_scanning(way):
-    X, new = awkward("clusters", 0, 12_000, 9, 24)
+@pytest.mark.parametrize("way", ["screen", "sorted", "projection"])
+def test_a_screen_that_cannot_prune_falls_back_to_scanning(way):
+    X, new = awkward("clusters", 0, 8000, 9, 24)  # too few rows to split
     index = index_for(way, X, n_jobs=1)
     assert_exact(index.search(new, 3), X, new)
     assert index.counters.abandoned > 0
-    assert index.counters.compared < 9 * len(X)
+    assert index.counters.listed < 9 * len(X) / 4
+
+
+@pytest.mark.parametrize(
+    ("way", "metric"), [("screen", "manhattan"), ("screen", "cosine"), ("sorted", "euclidean")]
+)
+def test_far_apart_tight_clusters_are_screened_one_by_one(way, metric):
+    X, new = awkward("clusters", 0, 13_000, 40, 24)
+    X += np.random.default_rng(0).normal(size=X.shape)  # or cosine's own rounding would be in reach
+    index, finished = index_for(way, X, metric, n_jobs=1), []
+    assert_exact(index.search(new, 3, progress=finished.append), X, new, metric)
+    assert sum(finished) == 40
+    assert index.counters.measured < 40 * 50
+    assert index.counters.compared < 40 * len(X) / 2
+
+    # Queries whose neighbours are in other clusters than their nearest, or in several.
+    others = np.concatenate([(X[:20] + X[20:40]) / 2, np.zeros((1, 24)), new[:3]])
+    where = np.abs(X - new[0]).max(axis=1) > 100
+    where[np.flatnonzero(~where)[:2]] = True
+    for mask in (None, where):
+        assert_exact(index.search(others, 5, where=mask), X, others, metric, allowed=mask)
+        for point in others[-8:]:
+            assert_exact(index.search(point, 5, where=mask), X, [point], metric, allowed=mask)
 
 
 @pytest.mark.parametrize(("way", "width"), [("tree", 3), ("screen", 24), ("projection", 24)])

@@ -7,7 +7,7 @@ from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import BATCH, Job, collect, merge_into
 from nearkin.search.kernels.counters import MEASURED
-from nearkin.search.kernels.distance import measure
+from nearkin.search.kernels.distance import Pairing, measure
 from nearkin.search.kernels.jit import inline, kernel
 from nearkin.search.kernels.matrix import frozen
 from nearkin.search.kernels.memory import Pointer, at, share, stack
@@ -88,8 +88,16 @@ class ScanStrategy(Strategy):
 
 
 @kernel
-def _measure_all(job: Job, members: Members, distances: NDArray[np.float64]) -> None:
-    measure(job.pairing, 0, at(members, 0), members.size, at(distances, 0))
+def _measure_all(pairs: Pairing, members: Members, distances: NDArray[np.float64]) -> None:
+    for query in range(distances.shape[0]):
+        measure(pairs, query, at(members, 0), members.size, at(distances, query * members.size))
+
+
+def all_distances(pairs: Pairing, queries: int, members: Members) -> NDArray[np.float64]:
+    """By (query, member)."""
+    distances = np.empty((queries, len(members)))
+    _measure_all(pairs, frozen(members), distances)
+    return distances
 
 
 def sort_all(request: SearchRequest, members: Members) -> None:
@@ -99,8 +107,7 @@ def sort_all(request: SearchRequest, members: Members) -> None:
         job, rows = request.job(query)[0], members
         if job.rules.groups.size:
             rows = members[job.rules.groups[members] != job.rules.query_groups[0]]
-        distances = np.empty(len(rows))
-        _measure_all(job, rows, distances)
+        distances = all_distances(job.pairing, 1, rows)[0]
         request.counts[MEASURED] += len(rows)
         near = np.flatnonzero(distances <= job.found.limits[0])
         order = near[np.argsort(distances[near], kind="stable")[: request.k]]

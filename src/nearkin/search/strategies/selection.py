@@ -5,6 +5,7 @@ once; that wastes a little time, where a lock would stall every search behind a 
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
 from nearkin.search.metrics import Metric
-from nearkin.search.strategies import duplicates, guessing, planner
+from nearkin.search.strategies import clusters, duplicates, guessing, planner
 from nearkin.search.strategies.coordinates import sample_of
 from nearkin.search.strategies.request import Members, SearchRequest
 from nearkin.search.strategies.strategy import Plan, RowSurvey, Structure, Workload
@@ -64,7 +65,10 @@ class Selection:
             members, next_copy = survey.members, None
             if strategy.filters and duplicates.are_common(survey.data, members):
                 members, next_copy = duplicates.chain(survey.data, members, threads)
-            built = Built(strategy.build(survey, members, plan, threads), next_copy)
+            build = functools.partial(strategy.build, survey, plan=plan, threads=threads)
+            is_coarse = strategy.is_coarse(survey)
+            parts = clusters.find(survey.data, members, survey.metric, threads) if is_coarse else []
+            built = Built(clusters.Clustered(parts, build) if parts else build(members), next_copy)
             self._built[plan.strategy] = built
         return built
 

@@ -87,6 +87,10 @@ class Strategy:
         """About how many bytes the structure would keep."""
         return 0
 
+    def is_coarse(self, survey: RowSurvey) -> bool:
+        """Whether its errors grow with the rows' distance from the centre of its members."""
+        return False
+
     def build(self, survey: RowSurvey, members: Members, plan: Plan, threads: int) -> Structure:
         """A structure over `members`: the survey's, less any copies."""
         raise NotImplementedError

@@ -104,6 +104,9 @@ class ScreenStrategy(Strategy):
     def footprint(self, survey: RowSurvey, plan: Plan) -> float:
         return survey.count * (round_up(_code_bytes(survey), 8) + _TERM_BYTES)
 
+    def is_coarse(self, survey: RowSurvey) -> bool:
+        return not survey.metric.geometry.is_discrete
+
     def build(self, survey: RowSurvey, members: Members, plan: Plan, threads: int) -> Screen:
         kind, coder = _kind(survey.metric), coders.Coder()
         if kind is Kind.BITS:
