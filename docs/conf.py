@@ -9,7 +9,7 @@ default_role = "code"
 html_theme = "furo"
 html_title = project
 
-autodoc_member_order = "bysource"
+autodoc_member_order = "groupwise"
 autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented_params"
 napoleon_google_docstring = False

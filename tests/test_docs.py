@@ -1,5 +1,6 @@
 """The manual's examples run and print what it shows, and every link leads somewhere."""
 
+import doctest
 import inspect
 import os
 import re
@@ -71,3 +72,14 @@ def test_a_public_name_is_in_the_reference_and_describes_each_parameter(name):
         if getattr(each, "__module__", "").startswith("nearkin"):
             words = re.findall(r"\w+", inspect.getdoc(each))
             assert set(inspect.signature(each).parameters) <= {"self", *words}, each
+
+
+@pytest.mark.parametrize(
+    "name", ["Index", "KNeighborsClassifier", "TableClassifier", "TableRegressor", "knn"]
+)
+def test_a_docstrings_example_prints_what_it_shows(name):
+    example = doctest.DocTestParser().get_doctest(
+        getattr(nearkin, name).__doc__, {name: getattr(nearkin, name)}, name, None, 0
+    )
+    assert doctest.DocTestRunner().run(example) == (0, len(example.examples))
+    assert example.examples

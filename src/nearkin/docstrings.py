@@ -30,7 +30,7 @@ def documented(parameters: str, arguments: str) -> Callable[[_Class], _Class]:
 
 
 def _completed(text: str | None, function: Any, section: str) -> str | None:
-    code = function.__code__
+    code = inspect.unwrap(function).__code__
     names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
     if not text or not names or re.search(r"Parameters\n\s*---", text):
         return text

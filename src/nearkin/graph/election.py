@@ -11,18 +11,26 @@ from nearkin.predict.rule import Rule
 
 
 class Neighbor(NamedTuple):
+    """A node that voted. Only under the cosine metric has it a `similarity`."""
+
     id: str
     uuid: int
     label: Any
-    similarity: float | None  # only the cosine metric has one
+    similarity: float | None
     distance: float
 
 
 class Election(NamedTuple):
-    label: Any  # None if no other node can vote
-    count: int  # type: ignore[assignment]  # of the neighbours that have that label
-    neighbors: list[Neighbor]  # most similar first
-    skipped: int  # other nodes of the schema that lack a label or cannot be compared
+    """The `label` that won, or None if no other node can vote, and the `count` of its voters.
+
+    `neighbors` are the most similar first. `skipped` counts the other nodes of the schema that lack
+    a label or cannot be compared.
+    """
+
+    label: Any
+    count: int  # type: ignore[assignment]
+    neighbors: list[Neighbor]
+    skipped: int
 
 
 def hold(

@@ -28,6 +28,8 @@ _PROCEDURES = {
 
 
 class ClassScore(NamedTuple):
+    """A `label`, its number of `rows`, its `recall` and its `precision`."""
+
     label: Any
     rows: int
     recall: float
@@ -89,6 +91,7 @@ class Scores:
         return display.table(self.procedure, ["score", "value", ""], self.figures())
 
     def to_dict(self) -> dict[str, Any]:
+        """The scores and settings as plain values, as `evaluate --json` prints them."""
         return {
             "method": self.method,
             "rows": len(self.truth),
@@ -103,7 +106,11 @@ class Scores:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Evaluation(Scores):
-    """Scores of classes, which are places in `labels`. A prediction of -1 is no answer."""
+    """Scores of classes, on rows that the model has not seen.
+
+    `log_loss` and `auc` judge the probabilities. `truth` and `predicted` hold each scored row's
+    place in `labels`, with -1 for no answer, and `confidence` the probability of its prediction.
+    """
 
     balanced: bool
     labels: list[Any]  # the training labels, then any that only the test rows have
@@ -119,10 +126,12 @@ class Evaluation(Scores):
 
     @property
     def accuracy(self) -> float:
+        """The share of the rows that get their own label."""
         return float(np.mean(self.predicted == self.truth))
 
     @property
     def balanced_accuracy(self) -> float:
+        """The mean of the classes' recalls."""
         return float(np.mean([score.recall for score in self.classes]))
 
     @property
@@ -136,6 +145,7 @@ class Evaluation(Scores):
 
     @cached_property
     def classes(self) -> list[ClassScore]:
+        """The scores of each class that has a scored row."""
         count = len(self.labels)
         rows = np.bincount(self.truth, minlength=count).tolist()
         right = np.bincount(self.truth[self.truth == self.predicted], minlength=count).tolist()
@@ -215,7 +225,11 @@ class Evaluation(Scores):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class RegressionEvaluation(Scores):
-    """Scores of a quantity. A row that gets no answer counts as predicted by the training mean."""
+    """Scores of a quantity, on rows that the model has not seen.
+
+    `truth`, `predicted`, `low` and `high` have an entry for each scored row. One that gets no answer
+    counts as predicted by the training mean.
+    """
 
     low: NDArray[np.float64]
     high: NDArray[np.float64]
@@ -227,10 +241,12 @@ class RegressionEvaluation(Scores):
 
     @property
     def r2(self) -> float:
+        """The share of the variance that is explained."""
         return float(self.merits.mean())
 
     @property
     def mean_absolute_error(self) -> float:
+        """In the units of the quantity."""
         return float(np.abs(self.predicted - self.truth).mean())
 
     @property

@@ -33,7 +33,7 @@ _NEARBY_K = 0.2  # the width, in log k, over which scores are averaged
 
 
 class Settings(NamedTuple):
-    """None is a setting left open."""
+    """A table model's parameters of the same names. Before fitting, None is one left open."""
 
     k: int | None = None
     metric: str | None = None

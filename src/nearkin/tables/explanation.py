@@ -58,6 +58,7 @@ class Explanation:
         return [[_brief(cell) for cell in row] for row in self.frames["values"][:, :columns].rows()]
 
     def to_dict(self) -> dict[str, Any]:
+        """Everything as plain values, as `explain --json` prints it."""
         own, *others = json.loads(self.frames["values"].write_json())  # Polars writes NaN as null
         pairs = zip(self.frames["neighbors"].to_dicts(), others, strict=True)
         return {

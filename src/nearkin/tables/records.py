@@ -22,13 +22,27 @@ _NUMBERS = (float, int, np.float64, np.float32, np.int64, np.int32)
 
 
 class Prediction(NamedTuple):
-    """The answer for one row. What does not apply is None, as is all for a row with no value."""
+    """The answer for one row. What does not apply is None, as is all for a row with no value.
+
+    Attributes
+    ----------
+    prediction
+        A label or a quantity.
+    probabilities
+        Of each class.
+    unusual
+        Whether the row is far from all the training rows.
+    neighbors
+        Their ids, nearest first.
+    low, high
+        The ends of a quantity's 80% interval.
+    """
 
     prediction: Any
-    probabilities: dict[Any, float] | None  # of each class
-    unusual: bool  # whether the row is far from all the training rows
-    neighbors: list[Any]  # their ids, nearest first
-    low: float | None = None  # a quantity's 80% interval
+    probabilities: dict[Any, float] | None
+    unusual: bool
+    neighbors: list[Any]
+    low: float | None = None
     high: float | None = None
 
 
