@@ -227,7 +227,7 @@ class Evaluation(Scores):
 class RegressionEvaluation(Scores):
     """Scores of a quantity, on rows that the model has not seen.
 
-    `truth`, `predicted`, `low` and `high` have an entry for each scored row. One that gets no answer
+    `truth`, `predicted`, `low` and `high` have an entry for each scored row. One with no answer
     counts as predicted by the training mean.
     """
 
