@@ -121,3 +121,9 @@ def test_frames_with_the_same_names_are_matched_by_them(frame, tmp_path):
     index = nearkin.load(tmp_path / "index")
     index.add(frame({"b": [7], "a": [1]}))
     assert index.search(swapped, 3).rows.tolist() == [[0, 2, 1]]
+
+
+@pytest.mark.parametrize("hold", [pd.array, pd.Index, pd.Categorical])
+def test_whole_labels_beside_a_gap_stay_whole_in_any_pandas_container(hold):
+    labels = hold(pd.array([2**60 + 1, None, 2**60 + 2], "Int64"))
+    assert nearkin.knn([[0], [1], [2]], labels, [[2], [0]], 1).tolist() == [2**60 + 2, 2**60 + 1]

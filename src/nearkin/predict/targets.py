@@ -62,7 +62,8 @@ def _as_array(values: Any) -> NDArray[Any]:
         return np.array(values.tolist(), object)
     if hasattr(values, "columns") and values.shape[1:] == (1,):
         values = values[values.columns[0]]
-    listed = getattr(values, "to_list", None) or getattr(values, "to_pylist", None)
+    ways = (getattr(values, name, None) for name in ("to_list", "to_pylist", "tolist"))
+    listed = next(filter(None, ways), None)
     if listed and str(getattr(values, "dtype", "")) in ("String", "Categorical"):
         return _as_array(listed())  # Polars would pad its text too
     labels = np.asarray(values)
