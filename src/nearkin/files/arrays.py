@@ -1,5 +1,6 @@
 """NumPy files. A matrix is one column of vectors, and nothing is ever unpickled."""
 
+import io
 import math
 import zipfile
 import zlib
@@ -175,4 +176,6 @@ def arrays_writer(stream: IO[bytes], format: str, like: Table | None) -> Iterato
         raise FileError(f"a new column would replace the array {quote(clash[0])}: rename the array")
     else:
         check_names(arrays)
-        np.savez(stream, **arrays, **others)  # type: ignore[arg-type]
+        archive = io.BytesIO()  # NumPy 2.1 leaves its archive open when a disk is full
+        np.savez(archive, **arrays, **others)  # type: ignore[arg-type]
+        stream.write(archive.getbuffer())

@@ -97,15 +97,19 @@ def whole_as_integers(floats: pl.Series) -> pl.Series:
     return floats.cast(pl.Int64) if is_whole else floats
 
 
-def short_decimals(narrow: NDArray[np.float32]) -> NDArray[np.float64]:
-    """The decimals that each column of float32 was rounded from, if they had few enough digits.
+def decimal_scale(narrow: NDArray[np.float32]) -> Any:
+    """For each column, the largest power of ten that keeps its numbers under 2**23."""
+    largest = np.fmax.reduce(np.abs(narrow), axis=0, initial=1e-15).astype(np.float64)
+    return np.atleast_1d(_POWERS_OF_TEN[np.searchsorted(_POWERS_OF_TEN[1:], 2**23 / largest)])
+
+
+def short_decimals(narrow: NDArray[np.float32], scale: Any) -> NDArray[np.float64]:
+    """The decimals that some float32 were rounded from, if they had few enough digits.
 
     With `x * scale` under 2**23, float32 moves it by less than a half, so rounding gives its digits
     back, and their quotient by a power of ten is what parsing gives. Fewer rows only raise `scale`.
     """
-    largest = np.fmax.reduce(np.abs(narrow), axis=0, initial=1e-15).astype(np.float64)
-    scale = _POWERS_OF_TEN[np.searchsorted(_POWERS_OF_TEN[1:], 2**23 / largest)]
-    wide: Any = narrow * np.atleast_1d(scale)
+    wide = narrow * scale
     return np.divide(np.rint(wide, out=wide), scale, out=wide)
 
 
@@ -113,7 +117,8 @@ def widened(cells: pl.Series) -> pl.Series:
     """A column of a compact table, with the numbers that its file has."""
     if cells.dtype != pl.Float32:
         return cells
-    return pl.Series(cells.name, short_decimals(cells.to_numpy()), nan_to_null=True)
+    narrow = cells.to_numpy()
+    return pl.Series(cells.name, short_decimals(narrow, decimal_scale(narrow)), nan_to_null=True)
 
 
 def is_ascii(text: pl.Series) -> bool:

@@ -6,9 +6,10 @@ the table is written. Decimals of up to about seven digits are held as float32, 
 recovers them exactly.
 """
 
-import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from nearkin.files.cells import (
     EXACT_INTEGERS,
     MISSING,
     by_position,
+    decimal_scale,
     short_decimals,
     unnamed,
     widened,
@@ -32,7 +34,7 @@ from nearkin.messages import hushed
 
 SMALLEST_BYTES = 16 << 20  # below this, the text is too small to matter
 # A block takes some 15 times its size while it is handled. Set with benchmarks/files.py.
-_READING_BLOCKS, _WRITING_BLOCKS = 48, 100
+_READING_BLOCKS, _WRITING_BLOCKS = 36, 100
 
 
 def _castable(grid: pl.DataFrame, dtype: Any) -> tuple[dict[str, pl.Series], bool]:
@@ -69,23 +71,29 @@ def _as_numbers(table: Table, names: list[str], has_points: bool) -> tuple[dict[
     return found, not has_words
 
 
-def _narrowed(frame: pl.DataFrame, names: list[str]) -> dict[str, pl.Series]:
-    """Those of some columns of floats that float32 can stand for."""
-    if not names:
-        return {}
-    floats = by_position(pl.DataFrame([frame.get_column(name) for name in names]))
-    narrow = floats.cast(pl.Float32)
-    wide = floats.to_numpy()
-    fits = ((short_decimals(narrow.to_numpy()) == wide) | np.isnan(wide)).all(axis=0)
-    return dict(itertools.compress(zip(names, narrow, strict=True), fits))
+def _narrowed(table: Table, names: list[str], scales: dict[str, set[float]]) -> Table:
+    """With float32 in those columns where it can stand for the floats. Others have the scale 0."""
+    columns = table.frame.to_dict()
+    floats = [name for name in names if columns[name].dtype == pl.Float64]
+    for name in set(names).difference(floats):
+        scales[name].add(0)
+    if not floats:
+        return table
+    grid = by_position(pl.DataFrame([columns[name] for name in floats]))
+    wide, narrow = grid.to_numpy(), grid.cast(pl.Float32)
+    scale = decimal_scale(rounded := narrow.to_numpy())
+    fits = ((short_decimals(rounded, scale) == wide) | np.isnan(wide)).all(axis=0)
+    for name, own in zip(floats, (scale * fits).tolist(), strict=True):
+        scales[name].add(own)
+    return _with_columns(table, dict(compress(zip(floats, narrow, strict=True), fits)))
 
 
-def _joined(batches: list[Table]) -> Table:
+def _joined(batches: list[Table], scales: dict[str, set[float]]) -> Table:
     """A column whose batches are too unlike to be widened together is widened batch by batch."""
     table, mended = joined(batches), {}
     for cells in table.frame:
-        parts = [batch.frame.get_column(cells.name) for batch in batches]
-        if cells.dtype.is_float() and any(part.dtype == pl.Float32 for part in parts):
+        if cells.dtype.is_float() and len(scales[cells.name]) > 1:
+            parts = (batch.frame.get_column(cells.name) for batch in batches)
             exact = pl.concat([widened(part).cast(pl.Float64) for part in parts])
             if not widened(cells).equals(exact):
                 mended[cells.name] = exact
@@ -115,6 +123,7 @@ def read_compact(source: Source) -> Table:
     batches: list[Table] = []
     converted: set[str] = set()
     types: dict[str, Any] = {}
+    scales: dict[str, set[float]] = defaultdict(set)  # of each column's batches
     for batch in read_delimited(source, types, blocks=_READING_BLOCKS):
         if not batches:
             kept = batch.frame.columns
@@ -127,9 +136,8 @@ def read_compact(source: Source) -> Table:
             converted |= numbers.keys()
             types.clear()
             types.update({name: values.dtype for name, values in numbers.items() if is_plain})
-        floats = [name for name in kept if batch.frame.get_column(name).dtype == pl.Float64]
-        batches.append(_with_columns(batch, _narrowed(batch.frame, floats)))
-    table = _joined(batches)
+        batches.append(_narrowed(batch, kept, scales))
+    table = _joined(batches, scales)
     rounded = {cells.name for cells in table.frame if _is_rounded(cells)}
     if reverted := converted.difference(kept) | rounded:
         parts = [

@@ -43,6 +43,7 @@ class SheetScan:
     cells: int = 0  # that are not empty
     rows: int = 0
     columns: int = 0
+    is_always_read: bool = True  # all of an .xls or .ods file is read at once
     unsaved: list[Place] = field(default_factory=list)  # formulas that were never calculated
     merged: list[tuple[Place, Place]] | None = None  # None where the reader knows them
 
@@ -66,9 +67,9 @@ def blocks_of(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
 def _scan_xlsx_sheet(
     archive: zipfile.ZipFile, member: str, is_stale: bool, is_alone: bool
 ) -> SheetScan:
-    found = SheetScan()
+    found = SheetScan(is_always_read=False)
     zeros: list[Place] = []
-    has_formulas = has_results = False
+    has_formulas = has_results = has_merged = False
     for block in blocks_of(archive, member):
         found.cells += len(block) // _CELL_BYTES if is_alone else block.count(b"c>")
         wide = set(re.findall(rb' r="([A-Z]{2,3})[0-9]+"[^>/]*>', block))
@@ -78,6 +79,7 @@ def _scan_xlsx_sheet(
         wide.update(letters for letters, _ in last + _FILLED_CELL.findall(block, 0, 4096))
         found.columns = max([found.columns, *map(_column_number, wide)])
         found.rows = max([found.rows, *(int(row) for _, row in last)])
+        has_merged = has_merged or b"mergeCell" in block
         has_formulas = has_formulas or b"f>" in block  # later cells may only refer to one
         if has_formulas:
             for letters, row, attributes, value in _FORMULA_CELL.findall(block):
@@ -90,6 +92,7 @@ def _scan_xlsx_sheet(
                     has_results = True
     # XlsxWriter saves 0 for every formula, and asks for them to be calculated on opening.
     found.unsaved += [] if has_results else zeros
+    found.merged = None if has_merged else []
     return found
 
 

@@ -108,10 +108,8 @@ def _load(
     """A sheet's rows, its merged ranges, and its scan."""
     with reading_as(source.name, "a workbook", *_DAMAGE):
         scans = scan(source.path)
-        for title, found in scans.items():
-            if (
-                isinstance(title, int) or found.merged is not None
-            ):  # all of an .xls or .ods is read at once
+        for found in scans.values():
+            if found.is_always_read:
                 _check_reach(source.name, found)
         try:
             book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
