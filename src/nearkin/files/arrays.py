@@ -14,7 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.files import limits
-from nearkin.files.batch import Batch, Write
+from nearkin.files.batch import OutputBatch, Write
 from nearkin.files.cells import EXACT_INTEGERS, flattened
 from nearkin.files.errors import FileError, reading_as
 from nearkin.files.source import Source, batch_rows
@@ -165,7 +165,7 @@ def _save_npy(arrays: dict[str, NDArray[Any]], count: int, stream: IO[bytes]) ->
 
 @contextmanager
 def arrays_writer(stream: IO[bytes], format: str, like: Table | None) -> Iterator[Write]:
-    batches: list[Batch] = []
+    batches: list[OutputBatch] = []
     yield batches.append
     frame = pl.concat([each.frame for each in batches] or [pl.DataFrame()], how="vertical_relaxed")
     before, others = saved_by(like, "npy", "npz") or SavedArrays({}, {})

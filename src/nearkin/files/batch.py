@@ -15,7 +15,7 @@ About: TypeAlias = Sequence[tuple[str, str]]
 _SLICE_CELLS = 1 << 19  # so that spelling a table out never takes a second copy of it
 
 
-class Batch(NamedTuple):
+class OutputBatch(NamedTuple):
     frame: pl.DataFrame
     filled: Mapping[str, Mask]
     like: Table | None  # these same rows as they were read, if that is known
@@ -29,15 +29,17 @@ class Batch(NamedTuple):
         same = now.eq_missing(before).to_numpy()
         return same & ~self.filled[column] if column in self.filled else same
 
-    def take(self, rows: slice) -> "Batch":
+    def take(self, rows: slice) -> "OutputBatch":
         filled = {name: mask[rows] for name, mask in self.filled.items()}
-        return Batch(self.frame[rows], filled, None if self.like is None else self.like.take(rows))
+        return OutputBatch(
+            self.frame[rows], filled, None if self.like is None else self.like.take(rows)
+        )
 
-    def slices(self) -> Iterator["Batch"]:
+    def slices(self) -> Iterator["OutputBatch"]:
         step = max(_SLICE_CELLS // max(self.frame.width, 1), 512)
         if self.frame.height <= step:
             return iter([self])
         return (self.take(slice(at, at + step)) for at in range(0, self.frame.height, step))
 
 
-Write: TypeAlias = Callable[[Batch], None]
+Write: TypeAlias = Callable[[OutputBatch], None]

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.files.batch import Batch, Mask
+from nearkin.files.batch import Mask, OutputBatch
 from nearkin.files.cells import (
     EXACT_INTEGERS,
     MISSING,
@@ -149,7 +149,7 @@ def read_compact(source: Source) -> Table:
     return table
 
 
-def _with_text(batch: Batch, source: Source) -> Iterator[Batch]:
+def _with_text(batch: OutputBatch, source: Source) -> Iterator[OutputBatch]:
     """The rows in batches, with the file's own text in each cell that was left as it was."""
     assert batch.like is not None
     rows, own = batch.like.rows, set(batch.like.frame.columns)
@@ -172,4 +172,4 @@ def _with_text(batch: Batch, source: Source) -> Iterator[Batch]:
                 cells = cells.cast(pl.String).zip_with(is_new, unnamed(columns[name]))
             columns[name] = cells
         frame = pl.DataFrame({name: columns[name] for name in batch.frame.columns})
-        yield Batch(frame, {name: mask[part] for name, mask in batch.filled.items()}, None)
+        yield OutputBatch(frame, {name: mask[part] for name, mask in batch.filled.items()}, None)

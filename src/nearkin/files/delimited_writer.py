@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from nearkin.files.batch import Batch, Write
+from nearkin.files.batch import OutputBatch, Write
 from nearkin.files.cells import by_position, flattened
 from nearkin.files.dialects import SINGLE_QUOTED, Dialect
 from nearkin.files.errors import FileError
@@ -74,7 +74,7 @@ def _writer(
             text = _kept_as_text(text, _FORMULA, filled)
         return text if was_delimited else _kept_as_text(text, _CALL)
 
-    def write(batch: Batch) -> None:
+    def write(batch: OutputBatch) -> None:
         nonlocal is_first
         if is_first:
             names = pl.Series(

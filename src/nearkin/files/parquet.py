@@ -10,7 +10,7 @@ from typing import IO
 import polars as pl
 
 from nearkin.files import limits
-from nearkin.files.batch import Batch, Write
+from nearkin.files.batch import OutputBatch, Write
 from nearkin.files.errors import reading_as, reason
 from nearkin.files.source import Source, batch_rows
 from nearkin.files.table import Table, numbered, saved_by
@@ -64,7 +64,7 @@ def parquet_writer(stream: IO[bytes], folder: Path, like: Table | None) -> Itera
         parts: list[pl.LazyFrame] = []
         held: list[pl.DataFrame] = []
 
-        def write(batch: Batch) -> None:
+        def write(batch: OutputBatch) -> None:
             if held:
                 path = Path(scratch, str(len(parts)))
                 with _as_system_errors():

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.files import decoding, limits
-from nearkin.files.batch import Batch, Write
+from nearkin.files.batch import OutputBatch, Write
 from nearkin.files.cells import flattened, from_values
 from nearkin.files.errors import FileError, reading_as, reason
 from nearkin.files.source import Source
@@ -116,7 +116,7 @@ def _with_member(text: str, key: str, member: str) -> str:
     return text[: places[-1].start] + value + text[places[-1].stop :]
 
 
-def _edited(batch: Batch, like: Table, saved: dict[int, str]) -> list[str]:
+def _edited(batch: OutputBatch, like: Table, saved: dict[int, str]) -> list[str]:
     texts = [saved[row] for row in like.rows.tolist()]
     own = set(like.frame.columns)
     for cells in batch.frame:
@@ -134,7 +134,7 @@ def _edited(batch: Batch, like: Table, saved: dict[int, str]) -> list[str]:
 def records_writer(stream: IO[bytes], as_array: bool) -> Iterator[Write]:
     opening = "["
 
-    def write(batch: Batch) -> None:
+    def write(batch: OutputBatch) -> None:
         nonlocal opening
         like, saved = batch.like, saved_by(batch.like, "json")
         is_whole = like is not None and set(like.frame.columns) <= set(batch.frame.columns)

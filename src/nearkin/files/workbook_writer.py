@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 import xlsxwriter
 
-from nearkin.files.batch import About, Batch, Write
+from nearkin.files.batch import About, OutputBatch, Write
 from nearkin.files.cells import EXACT_INTEGERS, flattened, unnamed
 from nearkin.files.errors import FileError, reason
 from nearkin.files.sheet_styles import Look, Styles, read_styles
@@ -106,7 +106,7 @@ def _as_number(text: str | None) -> Any:
     return text
 
 
-def _values(batch: Batch, column: str, text_is_typed: bool) -> list[Any]:
+def _values(batch: OutputBatch, column: str, text_is_typed: bool) -> list[Any]:
     cells = unnamed(batch.frame.get_column(column))
     if cells.dtype != pl.Duration:
         cells = flattened(cells)
@@ -176,7 +176,7 @@ def workbook_writer(
         rows.sheet.freeze_panes(1, 0)
         written, width, is_marked = 0, 0, False
 
-        def write(batch: Batch) -> None:
+        def write(batch: OutputBatch) -> None:
             nonlocal written, width, is_marked
             frame = batch.frame
             if max(written, 1) + frame.height > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:

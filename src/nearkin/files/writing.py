@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.files.atomic import atomic_write
-from nearkin.files.batch import About, Batch, Mask, Write
+from nearkin.files.batch import About, Mask, OutputBatch, Write
 from nearkin.files.delimited_writer import delimited_writer, printer
 from nearkin.files.formats import WRITTEN, extension_of
 from nearkin.files.keeping import Target, check_output, check_whole, replaces
@@ -76,7 +76,7 @@ def writer(target: Target, *, like: Table | None = None, about: About = ()) -> I
         nonlocal columns, rows
         masks = {name: np.asarray(mask, bool) for name, mask in (filled or {}).items()}
         is_own = like is not None and not rows and frame.height == len(like)
-        batch = Batch(frame, masks, like if is_own else None)
+        batch = OutputBatch(frame, masks, like if is_own else None)
         restore_text = read.restore_text if read and is_own else None
         for part in restore_text(batch) if restore_text else [batch]:
             put(part)
