@@ -24,7 +24,7 @@ _LEAST_PROBABILITY = 1e-15
 _GOLDEN = 0.6180339887498949  # the fractions of its multiples spread evenly
 
 
-class _Part(NamedTuple):
+class _Scored(NamedTuple):
     """Rows to score, with the model that answers them."""
 
     predictor: Predictor
@@ -68,7 +68,7 @@ def held_out(predictor: Predictor) -> Evaluation | RegressionEvaluation:
             held = scores.hold_out(
                 each.model, rows, widest_k(each), each.groups, bool(each.copied), each.folds
             )
-        parts.append(_Part(each, held, each.empty[held.rows], each.ranks[held.rows], without))
+        parts.append(_Scored(each, held, each.empty[held.rows], each.ranks[held.rows], without))
     grouped = predictor.groups is not None
     if predictor.folds is None:
         method = "leave-group-out" if grouped else "leave-one-out"
@@ -115,7 +115,7 @@ def on_table(
     )
 
 
-def _new_rows(portion: Portion, truth: NDArray[Any]) -> _Part:
+def _new_rows(portion: Portion, truth: NDArray[Any]) -> _Scored:
     """Less those that are copies of training rows."""
     predictor, rows, cells, without = portion
     model = predictor.model
@@ -124,7 +124,7 @@ def _new_rows(portion: Portion, truth: NDArray[Any]) -> _Part:
     ballots = model.poll(points, width).ballots
     is_new = ~_copies(predictor, cells, ballots.distances[:, 0] == 0)
     held = HeldOut(rows, truth[rows], ballots, None).take(is_new, width)
-    return _Part(predictor, held, predictor.is_empty(cells, points)[is_new], held.rows, without)
+    return _Scored(predictor, held, predictor.is_empty(cells, points)[is_new], held.rows, without)
 
 
 def _copies(predictor: Predictor, cells: Cells, is_seen: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -139,7 +139,7 @@ def _copies(predictor: Predictor, cells: Cells, is_seen: NDArray[np.bool_]) -> N
     return is_seen & training.are_copies(int(is_seen.sum()), int(by_chance))
 
 
-def _answers(part: _Part, sizes: NDArray[np.int64] | None) -> tuple[Answers, Answers]:
+def _answers(part: _Scored, sizes: NDArray[np.int64] | None) -> tuple[Answers, Answers]:
     """Each row's answer, with its merit at each k or at the model's own; and for classes, a sample
     of the rows' probabilities."""
     predictor, held, empty, *_ = part
@@ -166,7 +166,7 @@ def _answers(part: _Part, sizes: NDArray[np.int64] | None) -> tuple[Answers, Ans
     return joined(found) | facts, joined(sample)
 
 
-def _score(parts: list[_Part], names: Any, **facts: Any) -> Evaluation | RegressionEvaluation:
+def _score(parts: list[_Scored], names: Any, **facts: Any) -> Evaluation | RegressionEvaluation:
     """The settings, and the curve over k, are those of the model that answers the most rows."""
     parts = sorted((each for each in parts if len(each.empty)), key=lambda each: -len(each.empty))
     predictor, targets = parts[0].predictor, parts[0].predictor.model.targets
