@@ -176,3 +176,24 @@ def test_names_that_polars_reads_as_patterns():
     model = TableClassifier("^b$", k=1).fit(table)
     assert model.fill(table)["^b$"].to_list() == ["a", "a", "b"]
     assert model.explain(1).columns["column"].to_list() == ["*", "^a.*$"]
+
+
+def test_nameless_rows_without_the_label_are_neither_scored_nor_filled(tmp_path):
+    (tmp_path / "a.data").write_text("ash,1.4,0.2\nash,1.5,0.3\noak,4.7,1.4\noak,4.5,1.5\n")
+    (new := tmp_path / "b.data").write_text("4.6,1.3\n1.1,0.1\n")
+    model = TableClassifier("column 1", k=1).fit(tmp_path / "a.data")
+    assert model.predict(new)["prediction"].to_list() == ["oak", "ash"]
+    for call in model.evaluate, model.fill:
+        with pytest.raises(ValueError, match="one column fewer"):
+            call(new)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "cells", [["1st", "2nd", "3rd", "3rd", "3rd"], ["3rd", *["4th", "5th"] * 9]]
+)
+def test_ordinals_are_categories(cells):
+    table = {"grade": cells, "y": np.arange(len(cells)) % 2}
+    assert TableClassifier("y", k=1, metric="euclidean").fit(table).features_ == {
+        "grade": "category"
+    }

@@ -105,7 +105,8 @@ def _days(text: pl.Series, formats: dict[str, str]) -> pl.DataFrame:
         ):
             spaced = only(text, fits).str.replace_all("[-/. ]+", " ")
             if "%d" not in spelling:
-                spaced, spelling = spaced + " 1", spelling + (" %u" if "%V" in spelling else " %d")
+                spaced = spaced + " 1"
+                spelling = spelling + (" %u" if "%V" in spelling else " %d")
             days = days.fill_null(spaced.str.to_date(spelling, strict=False))
             is_short |= fits.to_numpy() & ("%y" in spelling)
     return pl.DataFrame({"day": days, "is_short": is_short})

@@ -98,6 +98,15 @@ class Features:
     def lined_up(self, table: Table) -> Table:
         return self.positions.lined_up(table) if self.positions else table
 
+    def label_column(self, table: Table, label: str) -> str:
+        """In new rows that must have it."""
+        if self.positions and self.positions.lined_up(table).aliases:
+            raise ValueError(
+                f"{table.name} has one column fewer than the training rows, and no names: "
+                f"add the labels as {quote(label)}"
+            )
+        return table.column(label)
+
     def typed(self, table: Table) -> dict[str, pl.Series]:
         """The values of new rows, whose columns may be in any order and spelt another way."""
         table = self.lined_up(table)
@@ -214,10 +223,8 @@ def _matrix(columns: Iterable[pl.Series], shape: tuple[int, int]) -> NDArray[Any
         if block.shape == shape and block.flags.c_contiguous:
             return block
         if not start or not np.can_cast(block.dtype, matrix.dtype):
-            before, dtype = (
-                matrix,
-                np.promote_types(matrix.dtype, block.dtype) if start else block.dtype,
-            )
+            before = matrix
+            dtype = np.promote_types(matrix.dtype, block.dtype) if start else block.dtype
             matrix = np.empty(shape, dtype)
             matrix[:, :start] = before[:, :start]
         matrix[:, start : start + block.shape[1]] = block

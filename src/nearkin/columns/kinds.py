@@ -103,7 +103,8 @@ def _stored(table: Table, column: str, cells: pl.Series, like: ColumnType | None
         cells = cells.cast(pl.Int64)
 
     if cells.dtype.is_numeric():
-        found, values = ColumnType("number", spelling), _finite(table, column, cells)
+        found = ColumnType("number", spelling)
+        values = _finite(table, column, cells)
     elif dtype == pl.Boolean:
         found, values = ColumnType("boolean"), cells
     elif dtype in (pl.Date, pl.Datetime):
@@ -146,6 +147,8 @@ def _likely_type(text: pl.Series) -> ColumnType | None:
         fits = sample.str.contains(shape)
         if kind == "date":
             fits &= ~sample.str.contains(r"^\d{1,3}(?:\.\d{3})+|^\d+$")
+        if kind == "number":  # in 1st and 4th the letters are no unit
+            fits &= ~sample.str.contains(r"(?i)^(?:\d*(?:1st|2nd|3rd)|\d+th)$")
         if 2 * int(fits.sum()) > len(sample):
             return ColumnType("number", kind) if kind == times.CLOCK else ColumnType(kind)
     return None
@@ -228,7 +231,8 @@ def _written(table: Table, column: str, cells: pl.Series, like: ColumnType | Non
     found, values = _parse(table, column, text, wanted, like is not None)
     if wanted.kind == "number" and wanted.format != times.CLOCK and values.count() < text.count():
         text, found, values = _with_bounds(table, column, text, (found, values), like)
-    kind, noun = wanted.kind, "a time" if wanted.format == times.CLOCK else _NOUNS[wanted.kind]
+    kind = wanted.kind
+    noun = "a time" if wanted.format == times.CLOCK else _NOUNS[wanted.kind]
     fits = only(values.is_not_null(), text.is_not_null())
     if fits.all():
         if found.unit:

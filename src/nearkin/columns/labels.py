@@ -56,15 +56,11 @@ def written_blanks(
     table: Table, column: str, keys: pl.Series, known: Sequence[str] = ()
 ) -> list[str]:
     """Those of a column's distinct cells, `keys`, that mean "no label". None of `known` does."""
-    has_empty, texts = (
-        keys.has_nulls(),
-        pl.concat([keys, pl.Series(known, dtype=pl.String)]).drop_nulls().unique().sort(),
-    )
+    has_empty = keys.has_nulls()
+    texts = pl.concat([keys, pl.Series(known, dtype=pl.String)]).drop_nulls().unique().sort()
     is_missing = texts.str.to_lowercase().is_in(MISSING)
-    others, marks = (
-        texts.filter(~is_missing),
-        [text for text in texts.filter(is_missing) if text not in known],
-    )
+    others = texts.filter(~is_missing)
+    marks = [text for text in texts.filter(is_missing) if text not in known]
     if not marks or (len(others) and others.cast(pl.Float64, strict=False).null_count() == 0):
         return marks
     blanks = [mark for mark in marks if mark in _NEVER_LABELS]
@@ -116,12 +112,16 @@ def read_labels(
     if cells.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Object):
         cells = cells.cast(pl.String) if cells.dtype != pl.Object else as_text(cells)
     spellings = cells.unique().sort()
+    if cells.dtype.is_integer() and known is None and not blank:  # the usual case, in few steps
+        names = spellings.drop_nulls()
+        return Classes(names, positions(cells, names).astype(np.int64))
     is_tidied = cells.dtype == pl.String and is_written(table)
     names, keys = as_text(spellings) if is_tidied else spellings, _keys(spellings)
     earlier = names.clear() if known is None else unnamed(known)
     earlier_keys = _keys(earlier)
     if pl.Boolean in (earlier.dtype, cells.dtype):
-        keys, earlier_keys = keys.str.to_lowercase(), earlier_keys.str.to_lowercase()
+        keys = keys.str.to_lowercase()
+        earlier_keys = earlier_keys.str.to_lowercase()
 
     if as_numbers:
         blank = [*(blank or ()), *keys.filter(keys.str.to_lowercase().is_in(MISSING))]

@@ -83,7 +83,8 @@ def _fits(table: Table, name: str, ending: str, filled: NDArray[np.bool_]) -> bo
     if own.has_nulls():
         return False
     if "runner_up" + ending in table.frame.columns:
-        second, known = cells("runner_up" + ending), as_text(unnamed(table.frame[name]).unique())
+        second = cells("runner_up" + ending)
+        known = as_text(unnamed(table.frame[name]).unique())
         return bool(second.count() and (second.is_in(known.implode()) & (second != own)).all())
     low, value, high = (
         each.str.replace(",", ".").cast(pl.Float64, strict=False)

@@ -31,7 +31,9 @@ def style(name: str, cells: pl.Series) -> Style:
     spellings = cells.rename("cell").value_counts(name="rows")
     counts = spellings.group_by(key=category_keys(spellings["cell"])).agg(pl.sum("rows"))
     counts = counts.filter(~pl.col("key").is_in(MISSING))
-    keys, rows, once = counts["key"], int(counts["rows"].sum()), int((counts["rows"] == 1).sum())
+    keys = counts["key"]
+    rows = int(counts["rows"].sum())
+    once = int((counts["rows"] == 1).sum())
     is_prose = keys.str.count_matches(" ").sum() > (_PROSE_WORDS - 1) * len(keys)
     objection = None
     if is_prose and (once >= max(3, len(keys) / 4) or _TEXT_NAME.fullmatch(name)):

@@ -132,7 +132,8 @@ class Vocabulary(NamedTuple):
         width, everyone = len(self.weights), np.arange(len(texts))
         keys = np.sort(np.concatenate([owners * width + terms, everyone * width]))
         firsts = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
-        (rows, terms), repeats = np.divmod(keys[firsts[:-1]], width), np.diff(firsts)
+        (rows, terms) = np.divmod(keys[firsts[:-1]], width)
+        repeats = np.diff(firsts)
 
         is_unknown = terms == 0
         totals = np.bincount(owners, minlength=len(texts))

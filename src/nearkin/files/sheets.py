@@ -121,7 +121,8 @@ def _scan_ods(archive: zipfile.ZipFile) -> dict[str, SheetScan]:
                     width = count(cell, "columns-repeated")
                     if cell.get(f"{_OFFICE}value-type") or len(cell):
                         found.cells += min(width * height, 1024)  # a repeat costs the file nothing
-                        found.rows, found.columns = row + height, max(found.columns, column + width)
+                        found.rows = row + height
+                        found.columns = max(found.columns, column + width)
                     elif cell.get(f"{_TABLE}formula"):
                         found.unsaved.append((row, column))
                     down, across = count(cell, "rows-spanned"), count(cell, "columns-spanned")

@@ -88,7 +88,7 @@ def on_table(
     predictor: Predictor, table: Table, label: str, blank: Sequence[str] | None
 ) -> Evaluation | RegressionEvaluation:
     """Scores on the labelled rows of another table."""
-    label, known = table.column(label), predictor.labels
+    label, known = predictor.features.label_column(table, label), predictor.labels
     names, places = labelling.read_labels(table, label, blank, known, as_numbers=known is None)
     rows = np.flatnonzero(
         (places >= 0) & ~marks.guesses(table, label).get(label, np.zeros(len(table), bool))

@@ -194,9 +194,8 @@ class TableModel:
     def _blank_rows(self, table: Table) -> NDArray[np.bool_]:
         fitted = self._now
         known = fitted.predictor.labels
-        found = labelling.read_labels(
-            table, table.column(self.label_), fitted.blank, known, as_numbers=known is None
-        )
+        label = fitted.predictor.features.label_column(table, self.label_)
+        found = labelling.read_labels(table, label, fitted.blank, known, as_numbers=known is None)
         return found.places < 0
 
     def _filling(
