@@ -4,13 +4,14 @@ from typing import Annotated
 from typer import Option
 
 from nearkin.cli import terminal
-from nearkin.cli.options import Data, ModelOptions, Output, with_model_options
+from nearkin.cli.options import Data, ModelOptions, Output
+from nearkin.cli.reading import with_options
 from nearkin.messages import counted, unused
 
 _SCREEN_ROWS = 20
 
 
-@with_model_options
+@with_options
 def command(
     data: Data,
     options: ModelOptions,

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from nearkin.cli import terminal
-from nearkin.cli.options import AsJson, Data, ModelOptions, check_not_input, with_model_options
+from nearkin.cli.options import AsJson, Data, ModelOptions, check_not_input
+from nearkin.cli.reading import with_options
 from nearkin.messages import warn
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 _LISTED_CLASSES = 40
 
 
-@with_model_options
+@with_options
 def command(
     data: Data,
     options: ModelOptions,

@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from nearkin.cli import terminal
-from nearkin.cli.options import AsJson, Data, ModelOptions, with_model_options
+from nearkin.cli.options import AsJson, Data, ModelOptions
+from nearkin.cli.reading import with_options
 
 if TYPE_CHECKING:
     from nearkin.tables.explanation import Explanation
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 _COLUMNS_BESIDE, _COLUMNS_LISTED = 5, 15
 
 
-@with_model_options
+@with_options
 def command(
     data: Data,
     row: Annotated[

@@ -8,12 +8,12 @@ from nearkin.cli.options import (
     ShowProbabilities,
     about,
     unusual_rows,
-    with_model_options,
 )
+from nearkin.cli.reading import with_options
 from nearkin.progress import counter
 
 
-@with_model_options
+@with_options
 def command(
     data: Data,
     options: ModelOptions,

@@ -6,10 +6,11 @@ from typing import Annotated
 from typer import Option
 
 from nearkin.cli import terminal
-from nearkin.cli.options import Data, ModelOptions, check_not_input, with_model_options
+from nearkin.cli.options import Data, ModelOptions, check_not_input
+from nearkin.cli.reading import with_options
 
 
-@with_model_options
+@with_options
 def command(
     data: Data,
     output: Annotated[

@@ -1,8 +1,5 @@
 """The arguments and options that the table commands share."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -140,6 +137,13 @@ class ModelOptions(ReadingOptions):
             raise ValueError("only fill takes --label more than once: name one column")
         return self.label[0] if self.label else None
 
+    def read(self, source: "str | Table") -> "Table":
+        from nearkin import files
+
+        if not isinstance(source, str):
+            return source
+        return files.read(source, **self.reading, expected=self.label or (), compact=True)
+
     def fit(
         self, source: "str | Table", *, label: str | None = None, new: "Table | None" = None
     ) -> "TableClassifier | TableRegressor":
@@ -203,21 +207,3 @@ def _names(given: list[str] | None, table: "Table") -> list[str]:
     for text in given or ():
         names += [text] if table.has(text) else [name for name in text.split(",") if name.strip()]
     return names
-
-
-def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer every field of `ModelOptions` in place of a command's `options` parameter."""
-    shared = inspect.signature(ModelOptions).parameters
-    own = [
-        each for each in inspect.signature(command).parameters.values() if each.name != "options"
-    ]
-
-    @functools.wraps(command)
-    def expanded(**values: Any) -> None:
-        options = ModelOptions(**{name: values.pop(name) for name in shared})
-        command(options=options, **values)
-
-    named = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
-    expanded.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
-    expanded.__annotations__ = {each.name: each.annotation for each in named}
-    return expanded

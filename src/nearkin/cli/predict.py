@@ -16,8 +16,8 @@ from nearkin.cli.options import (
     about,
     say_description,
     unusual_rows,
-    with_model_options,
 )
+from nearkin.cli.reading import with_options
 from nearkin.progress import counter
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _ARRAY_FILES = {".npy", ".npz"}
 
 
-@with_model_options
+@with_options
 def command(
     train: Annotated[
         str,
@@ -51,7 +51,7 @@ def command(
     if train == new == "-":
         raise ValueError("standard input can be read only once: name a file for one of the tables")
     files.check_output(output)
-    batches = files.read_batches(new, **options.reading)
+    batches = files.read_batches(new, **options.reading, expected=options.label or ())
     first = next(batches)  # a missing or unreadable file is reported before any long work
     files.check_output(output, like=first, inputs=[train])
     model = _model(train, options, first)

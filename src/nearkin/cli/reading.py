@@ -1,12 +1,12 @@
 """The options that say how a file is read."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
-
-if TYPE_CHECKING:
-    from nearkin.files import Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +36,23 @@ class ReadingOptions:
 
     @property
     def reading(self) -> dict[str, Any]:
-        given = {field.name: getattr(self, field.name) for field in fields(ReadingOptions)}
-        return given | {"expected": getattr(self, "label", None) or ()}
+        return {field.name: getattr(self, field.name) for field in fields(ReadingOptions)}
 
-    def read(self, source: "str | Table") -> "Table":
-        from nearkin import files
 
-        if not isinstance(source, str):
-            return source
-        return files.read(source, **self.reading, compact=True)
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer every field of a command's `options` parameter in its place."""
+    kind = inspect.signature(command).parameters["options"].annotation
+    shared = inspect.signature(kind).parameters
+    own = [
+        each for each in inspect.signature(command).parameters.values() if each.name != "options"
+    ]
+
+    @functools.wraps(command)
+    def expanded(**values: Any) -> None:
+        options = kind(**{name: values.pop(name) for name in shared})
+        command(options=options, **values)
+
+    named = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+    expanded.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {each.name: each.annotation for each in named}
+    return expanded

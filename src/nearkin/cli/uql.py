@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nearkin.cli import terminal
+from nearkin.cli.reading import ReadingOptions, with_options
 
 if TYPE_CHECKING:
     import polars as pl
 
 
+@with_options
 def command(
     script: Annotated[
         str, typer.Argument(metavar="SCRIPT", help="A file of UQL or GQL, or - for standard input.")
     ],
+    options: ReadingOptions,
     nodes: Annotated[
         list[str] | None,
         typer.Option(
@@ -38,13 +41,6 @@ def command(
     id_column: Annotated[
         str | None, typer.Option("--id", metavar="COL", help="The column that holds each _id.")
     ] = None,
-    encoding: Annotated[str | None, typer.Option(help="The node files' encoding.")] = None,
-    decimal: Annotated[str | None, typer.Option(help="Their decimal mark: . or ,")] = None,
-    header: Annotated[
-        bool | None,
-        typer.Option("--header/--no-header", show_default=False, help="Whether they have names."),
-    ] = None,
-    separator: Annotated[str | None, typer.Option(help="What is between their cells.")] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each result as a list of row objects.")
     ] = False,
@@ -55,13 +51,7 @@ def command(
     if [script, *(nodes or [])].count("-") > 1:
         raise ValueError("only one of the script and the node files can be -: name the others")
     text = _read_script(script)
-    options: dict[str, Any] = {
-        "encoding": encoding,
-        "decimal": decimal,
-        "header": header,
-        "separator": separator,
-    }
-    graph = Graph.read(*(nodes or []), schema=schema, id=id_column, **options)
+    graph = Graph.read(*(nodes or []), schema=schema, id=id_column, **options.reading)
     if output is not None:
         saving.check_output(graph._nodes, output, None, graph._reserved)
     inputs = graph._reserved
