@@ -340,3 +340,10 @@ def test_no_row_of_a_random_table_is_lost(tmp_path_factory, seed, count, width, 
     path = tmp_path_factory.mktemp("random") / "a.txt"
     path.write_text("\n".join(map(random.choice(list(",;\t |")).join, names + rows)))
     assert files.read(path).frame.rows() == rows
+
+
+@pytest.mark.parametrize("first", ["low,high,c", "broken,sensor,c"])
+def test_a_first_row_with_a_few_words_and_a_class_of_its_own_is_data(tmp_path, first):
+    body = "".join(f"{n * 1.5},{n % 7}.2,{'ab'[n % 2]}\n" for n in range(1, 15))
+    (tmp_path / "a.csv").write_text(f"x,z,y\n{first}\n{body}")
+    assert files.read(tmp_path / "a.csv").frame.row(0) == tuple(first.split(","))

@@ -59,7 +59,8 @@ def _are_names(row: Cells, top: Cells, below: Sample, is_later: bool) -> bool:
     fills_a_gap = any(at and counts[top.get(at, "")] != 1 and below[at].has_values for at in row)
     is_no_class = row.keys() >= top.keys() and any(below[at].has_categories for at in row)
     has_unit = len(set(words)) > 2 and any(map(_UNIT.fullmatch, words))
-    return fills_a_gap or (is_no_class and len(words) > 1) or has_unit
+    is_wordy = len(set(words)) > 2 or (len(words) == 2 and all(" " in word for word in words))
+    return fills_a_gap or (is_no_class and is_wordy) or has_unit
 
 
 def _described(row: Cells, top: Cells, below: Sample, is_later: bool) -> str | None:
