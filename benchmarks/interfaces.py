@@ -91,6 +91,31 @@ class Case:
         rows = dask.array.from_array(self.X, (len(self.X) // 2 + 1, -1), name=False)
         return nearkin().distributed.ShardedIndex(rows).search(self.Q, self.k)
 
+    def within(self):
+        radius = np.median(nearkin().Index(self.X[:20_000]).search(self.Q[:50], 1).distances)
+        model = nearkin().RadiusNeighborsClassifier(radius, outlier_label="most_frequent")
+        return model.fit(self.X, self.y).predict(self.Q)
+
+    def served(self):
+        model = nearkin().TableClassifier("label", k=self.k).fit(self.train)
+        records = self.new.head(200).to_dicts()
+        return list(map(model.predict_one, records)), list(map(model.explain, records[:10]))
+
+    def texts(self):
+        """Each row becomes six words, from the bands that some of its numbers lie in."""
+        words = [pl.format("w{}x{}", at, (pl.col(f"x{at}") * 9).cast(int)) for at in range(6)]
+        text = pl.concat_str(words, separator=" ").alias("text")
+        text = text.str.replace_many(list("-0123456789"), list("nabcdefghij"))
+        model = nearkin().TableClassifier("label").fit(self.train.select(text, "label"))
+        return model.predict(self.new.select(text))
+
+    def linked(self):
+        """Each node has two edges, mostly to others with its label."""
+        order = self.nodes["label"].arg_sort().to_numpy()
+        ends = np.concatenate([np.column_stack([order, np.roll(order, by)]) for by in (1, 7)])
+        nodes = self.nodes.with_columns(_id=pl.int_range(pl.len()))
+        return nearkin().Graph.from_frame(nodes, edges=ends).classify(label="label")
+
     def uql_command(self):
         (self.folder / "all.uql").write_text(self.script.replace("@item", "@nodes"))
         self.command("uql", self.folder / "all.uql", "--nodes", self.file("nodes"), "--json")
@@ -113,8 +138,18 @@ INTERFACES = {
     "Transformer": lambda c: (
         nearkin().KNeighborsTransformer(n_neighbors=c.k).fit(c.X).transform(c.Q)
     ),
+    "RadiusClassifier": Case.within,
     "ClassifierCV.fit": lambda c: nearkin().KNeighborsClassifierCV().fit(c.X, c.y),
     "TableClassifier": lambda c: nearkin().TableClassifier("label").fit(c.train).predict(c.new),
+    "TableClassifier, text": Case.texts,
+    "TableRegressor": lambda c: (
+        nearkin().TableRegressor("x0").fit(c.train).predict(c.train[: len(c.new)])
+    ),
+    "LearnedClassifier": lambda c: (
+        nearkin().LearnedNeighborsClassifier().fit(c.X, c.y).predict(c.Q)
+    ),
+    "predict_one, explain": Case.served,
+    "Graph.classify, no k": Case.linked,
     "Graph.classify": lambda c: c.graph().classify(c.columns, "label", c.k),
     "Graph.query": lambda c: c.graph().query(c.script),
     "save, load, predict": Case.saved,
@@ -126,13 +161,16 @@ INTERFACES = {
         "fill", c.file("gaps", ".csv"), "-o", c.folder / "out.csv"
     ),
     "nearkin evaluate": lambda c: c.table_command("evaluate", c.file("train")),
+    "nearkin evaluate --report": lambda c: c.table_command(
+        "evaluate", c.file("train"), "--report", c.folder / "report.html"
+    ),
     "nearkin audit": lambda c: c.table_command("audit", c.file("train")),
     "nearkin explain": lambda c: c.table_command("explain", c.file("train"), "--row", 5),
     "nearkin fit": lambda c: c.table_command("fit", c.file("train"), "-o", c.folder / "m"),
     "nearkin uql": Case.uql_command,
 }
 INSIDE = {
-    "search.index.Index": ("_keep", "search", "search_self"),
+    "search.index.Index": ("_keep", "search", "search_self", "within"),
     "files.reading": ("_tables",),
     "columns.kinds": ("type_columns", "type_column"),
     "files": ("write",),
