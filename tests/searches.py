@@ -12,6 +12,7 @@ WAYS = {
     "scan": (*EXACT_METRICS, "minkowski"),
     "tree": ("euclidean", "cosine", "manhattan", "chebyshev", "minkowski"),
     "screen": ("euclidean", "cosine", "manhattan", "hamming", "jaccard"),
+    "products": ("euclidean", "cosine"),
     "sorted": ("euclidean", "cosine"),
     "projection": ("euclidean", "cosine"),
     "inverted": ("euclidean", "cosine"),

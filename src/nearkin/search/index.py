@@ -66,7 +66,8 @@ class Index:
     n_jobs : int, optional
         The most threads to use. By default, one for each core.
     strategy : str
-        Forces what `plan` would choose: scan, tree, screen, sorted, projection or inverted.
+        Forces what `plan` would choose: scan, products, tree, screen, sorted, projection or
+        inverted.
 
     Examples
     --------

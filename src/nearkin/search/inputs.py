@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.distance import MAX_MAGNITUDE as MAX_MAGNITUDE
 from nearkin.search.kernels.jit import kernel
-from nearkin.search.kernels.matrix import frozen
+from nearkin.search.kernels.matrix import aligned, frozen
 from nearkin.search.kernels.memory import at
 from nearkin.search.kernels.packed import Bits
 from nearkin.search.kernels.subnormals import with_subnormals
@@ -210,7 +210,7 @@ def private_copy(rows: Rows, name: str, threads: int) -> Rows:
     """Checked, readable rows that nobody else can change."""
     if not isinstance(rows, np.ndarray):
         return rows
-    copy = np.empty(rows.shape, kernel_dtype(rows.dtype))
+    copy = aligned(rows.shape, kernel_dtype(rows.dtype), to_pages=True)
     # One pass, where there are enough values to be worth loading a kernel.
     fused = (
         rows.dtype in (np.float32, np.float64) and rows.size > _CHUNK_VALUES and rows.flags.carray

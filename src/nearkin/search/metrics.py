@@ -73,12 +73,15 @@ class Metric(NamedTuple):
         return _GEOMETRIES[self.name]
 
 
+_WITHOUT_POWER = {name: Metric(name) for name in NAMES if _GEOMETRIES[name].norm is not Norm.POWER}
+
+
 def resolve(metric: str, p: float = 2) -> Metric:
     name = ALIASES.get(metric, metric) if isinstance(metric, str) else None
     if name not in NAMES:
         raise ValueError(f"unknown metric {metric!r}: choose one of {', '.join(NAMES)}")
-    if _GEOMETRIES[name].norm is not Norm.POWER:
-        return Metric(name)
+    if name in _WITHOUT_POWER:
+        return _WITHOUT_POWER[name]
     if not isinstance(p, numbers.Real) or not float(p) > 0:
         raise ValueError(f"p is {p!r}: the minkowski metric needs a number above 0")
     return Metric(_NAMED_POWERS[p]) if p in _NAMED_POWERS else Metric(name, float(p))

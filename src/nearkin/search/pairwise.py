@@ -9,6 +9,7 @@ from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import ORDINARY
 from nearkin.search.kernels.counters import no_counts
+from nearkin.search.kernels.matrix import as_bytes
 from nearkin.search.kernels.subnormals import with_subnormals
 from nearkin.search.metrics import Metric, resolve
 from nearkin.search.results import Neighbors, nothing_found
@@ -20,8 +21,10 @@ def _unchecked(
     data: Rows, point: Rows, k: int, metric: Metric, n_jobs: int | None
 ) -> Neighbors | None:
     """For one point, checking the values would take as long as the scan. None if it is needed."""
-    if single.suits(data, metric) and isinstance(point, np.ndarray):
-        return single.SingleScan(inputs.readable(data), metric).search(point, k)
+    if isinstance(data, np.ndarray) and isinstance(point, np.ndarray):
+        most, address = single.scanning(metric, data.dtype, data.shape[1])
+        if len(data) < most:
+            return single.scan_once(as_bytes(inputs.readable(data)), len(data), address, point, k)
     if inputs.check_count(k) > min(
         data.shape[0], scan.LARGEST_COLLECTED
     ) or inputs.is_read_only_map(data):
@@ -51,9 +54,10 @@ def search_once(
     known = resolve(metric, p)
     if queries.shape[0] == 1 and where is None and single.shows_bad_values(known):
         pool.check_jobs(n_jobs)
-        for rows, name in zip((data, queries), names, strict=True):
-            if rows.dtype.char not in "fd":
-                inputs.check_all(rows, name, 1)
+        if data.dtype.char not in "fd":
+            inputs.check_all(data, names[0], 1)
+        if queries.dtype.char not in "fd":
+            inputs.check_all(queries, names[1], 1)
         found = _unchecked(data, queries, k, known, n_jobs)
         if found is not None:
             return found

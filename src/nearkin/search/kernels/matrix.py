@@ -5,6 +5,7 @@ the small callbacks that read values, built on `reader`, know what the bytes mea
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.kernels.jit import inline
-from nearkin.search.kernels.memory import Pointer, reinterpret
+from nearkin.search.kernels.memory import CACHE_LINE, Pointer, reinterpret
 from nearkin.search.kernels.vectors import (
     Vector,
     convert,
@@ -23,6 +24,7 @@ from nearkin.search.kernels.vectors import (
 )
 
 LANES = 8
+_HUGE_PAGE, _FEWEST_HUGE_PAGES = 1 << 21, 6
 
 
 class Matrix(NamedTuple):
@@ -38,6 +40,18 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
+def aligned(shape: tuple[int, ...], dtype: Any, *, to_pages: bool = False) -> NDArray[Any]:
+    """An empty array whose vectors do not straddle cache lines.
+
+    With `to_pages` a large one lies in whole huge pages, or each end would be hundreds of faults.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    unit = _HUGE_PAGE if to_pages and size >= _FEWEST_HUGE_PAGES * _HUGE_PAGE else CACHE_LINE
+    raw = np.empty(round_up(size, unit) + unit, np.uint8)
+    skip = -raw.__array_interface__["data"][0] % unit
+    return raw[skip : skip + size].view(dtype).reshape(shape)
+
+
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
     """A flat read-only view. Numba would compile again for arrays that differ in that flag."""
     flat = array.ravel()
@@ -45,16 +59,20 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
     return flat
 
 
-_NO_STARTS, _NO_COLUMNS = frozen(np.empty(0, np.int64)), frozen(np.empty(0, np.int32))
+def as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    return frozen(array).view(np.uint8)
+
+
+NO_STARTS, _NO_COLUMNS = frozen(np.empty(0, np.int64)), frozen(np.empty(0, np.int32))
 
 
 def as_matrix(rows: Any) -> Matrix:
     """View a C-ordered array, or a CSR array with sorted columns, without copying its values."""
     if isinstance(rows, np.ndarray):
-        return Matrix(frozen(rows).view(np.uint8), rows.shape[1], _NO_STARTS, _NO_COLUMNS)
+        return Matrix(as_bytes(rows), rows.shape[1], NO_STARTS, _NO_COLUMNS)
     starts = frozen(rows.indptr.astype(np.int64, copy=False))
     columns = frozen(rows.indices.astype(np.int32, copy=False))
-    return Matrix(frozen(rows.data).view(np.uint8), rows.shape[1], starts, columns)
+    return Matrix(as_bytes(rows.data), rows.shape[1], starts, columns)
 
 
 @inline
@@ -71,17 +89,19 @@ def _widen_half(halves: Vector) -> Vector:
 
 
 @functools.cache
-def reader(dtype: np.dtype[Any]) -> tuple[Callable[..., Vector], Callable[..., Vector]]:
-    """`read(raw, offset)` for eight values, and `read_some(raw, offset, count)` for fewer."""
+def reader(
+    dtype: np.dtype[Any], lanes: int = LANES
+) -> tuple[Callable[..., Vector], Callable[..., Vector]]:
+    """`read(raw, offset)` for `lanes` values, and `read_some(raw, offset, count)` for fewer."""
     stored = np.uint16 if dtype == np.float16 else dtype.type
     widen = _widen_half if dtype == np.float16 else _widen
 
     @inline
     def read(raw: Pointer, offset: int) -> Vector:
-        return widen(load(reinterpret(raw, stored), offset, LANES))
+        return widen(load(reinterpret(raw, stored), offset, lanes))
 
     @inline
     def read_some(raw: Pointer, offset: int, count: int) -> Vector:
-        return widen(load_where(reinterpret(raw, stored), offset, lane_numbers(LANES) < count))
+        return widen(load_where(reinterpret(raw, stored), offset, lane_numbers(lanes) < count))
 
     return read, read_some

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.search.kernels.collector import BATCH, admits, collect, has_copies
+from nearkin.search.kernels.collector import BATCH, admits, collect, has_copies, is_restricted
 from nearkin.search.kernels.jit import inline, routine, short_loops
 from nearkin.search.kernels.memory import Pointer, at, reinterpret, stack
 from nearkin.search.kernels.shuffles import insert_sorted
@@ -37,6 +37,7 @@ from nearkin.search.kernels.vectors import (
 
 _LANES, _BUCKETS = 16, 256
 _ORDERED_BATCH = BATCH // 2  # sorting a batch takes the square of its length
+_HOPELESS = 4  # once 1 row in this many has been measured, measuring them all is quicker
 _NOT_A_KEY = 2**31 - 1
 
 _FIELDS = 4
@@ -118,8 +119,25 @@ def add(lists: Shortlists, slot: int, lower: float, upper: float, row: int) -> N
 
 
 @inline
-def add_marked(lists: Shortlists, slot: int, marks: int, columns: tuple[Pointer, ...]) -> None:
-    """`add` for each place that has a bit in `marks`, from lower bounds, upper bounds and rows."""
+def offer(
+    job: Pointer, lists: Shortlists, slot: int, query: int, bounds: tuple[float, float], row: int
+) -> bool:
+    """List a row if the query admits it, and say whether it does."""
+    admitted = admits(job[0].rules, query, row)
+    if admitted or has_copies(job[0].rules, row):  # it may admit a copy, but cannot count on that
+        add(lists, slot, bounds[0], bounds[1] if admitted else math.inf, row)
+    return admitted
+
+
+@inline
+def offer_marked(
+    job: Pointer, lists: Shortlists, slot: int, query: int, marks: int, columns: tuple[Pointer, ...]
+) -> None:
+    """`offer` each place that has a bit in `marks`, from lower bounds, upper bounds and rows."""
+    while marks and is_restricted(job[0].rules):
+        i = lowest_bit(marks)
+        marks &= marks - 1
+        offer(job, lists, slot, query, (columns[0][i], columns[1][i]), columns[2][i])
     lowers, uppers, rows = _columns(lists, slot)
     state = at(lists.state, _FIELDS * slot)
     count = np.int64(state[_COUNT])
@@ -129,17 +147,6 @@ def add_marked(lists: Shortlists, slot: int, marks: int, columns: tuple[Pointer,
         lowers[count], uppers[count], rows[count] = columns[0][i], columns[1][i], columns[2][i]
         count += 1
     state[_COUNT] = count
-
-
-@inline
-def offer(
-    job: Pointer, lists: Shortlists, slot: int, query: int, bounds: tuple[float, float], row: int
-) -> bool:
-    """List a row if the query admits it, and say whether it does."""
-    admitted = admits(job[0].rules, query, row)
-    if admitted or has_copies(job[0].rules, row):  # it may admit a copy, but cannot count on that
-        add(lists, slot, bounds[0], bounds[1] if admitted else math.inf, row)
-    return admitted
 
 
 @inline
@@ -173,6 +180,12 @@ def is_due(lists: Shortlists, slot: int) -> bool:
 @inline
 def measured(lists: Shortlists, slot: int) -> int:
     return at(lists.state, _FIELDS * slot)[_MEASURED]
+
+
+@inline
+def patience(k: int, rows: int) -> int:
+    """How many of `rows` a query may have `measured` before its filter should give it up."""
+    return 16 * k + 256 + rows // _HOPELESS
 
 
 @inline

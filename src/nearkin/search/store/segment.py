@@ -4,6 +4,8 @@ A structure is dropped to make room for another only once the queries since the 
 have repaid the new one. Searches of two kinds in turn therefore do not rebuild each time.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.counters import MEASURED
-from nearkin.search.kernels.matrix import frozen
+from nearkin.search.kernels.matrix import as_bytes, frozen
 from nearkin.search.metrics import Metric
 from nearkin.search.results import Neighbors, nothing_found
 from nearkin.search.store.holdings import Holdings
@@ -44,7 +46,8 @@ class _SinglePlan(NamedTuple):
     mask: NDArray[np.bool_] | None  # over the whole index
     until: float  # the number of queries asked at which to plan again
     k: int  # or all the rows allowed, if they are fewer
-    searcher: single.SingleScan | single.SingleSearch | None
+    search: Callable[[NDArray[Any], int], Neighbors | None] | None
+    measured: int = 0  # rows that `search` measures without counting them
 
 
 class Segment:
@@ -73,11 +76,11 @@ class Segment:
             plan = self._single_plans[mask is None] = self._plan_single(use, mask, counts)
         if not plan.k:
             return _NOTHING
-        found = None if plan.searcher is None else plan.searcher.search(point, plan.k)
+        found = None if plan.search is None else plan.search(point, plan.k)
         if found:
             self._count(1)
-            if isinstance(plan.searcher, single.SingleScan):
-                counts[MEASURED] += self.data.shape[0]
+            if plan.measured:
+                counts[MEASURED] += plan.measured
         return found
 
     def _plan_single(
@@ -87,19 +90,24 @@ class Segment:
         allowed = NO_RULES.allowed if mask is None else frozen(mask[self.span])
         k = min(k, data.shape[0] if mask is None else int(np.count_nonzero(allowed)))
         rules = NO_RULES._replace(allowed=allowed, first_row=self.first_row)
-        scanner = single.SingleScan(data, metric, rules) if single.suits(data, metric) else None
+        scanner, is_dense = None, isinstance(data, np.ndarray)
+        most, address = single.scanning(metric, data.dtype, data.shape[1]) if is_dense else (0, 0)
+        if data.shape[0] < most:
+            scanner = functools.partial(
+                single.scan_once, as_bytes(data), len(data), address, rules=rules
+            )
         seconds = costs.seconds(costs.measuring(data, metric, data.shape[0]))
         patience = _SCANNING_PATIENCE / seconds if scanner else 1
         if not k or (strategy == "auto" and self._asked < patience):
-            return _SinglePlan(use, mask, patience, k, scanner)
+            return _SinglePlan(use, mask, patience, k, scanner, data.shape[0])
         selection, plan = self._choose(metric, strategy, allowed, k, 1, 0)
         if selection is None or plan.strategy == "scan":
-            return _SinglePlan(use, mask, 2 * self._asked, k, scanner)
+            return _SinglePlan(use, mask, 2 * self._asked, k, scanner, data.shape[0])
         self._make_room(selection, plan)
         found, threads = nothing_found(np.empty(0), k), pool.thread_count(n_jobs)
         like = SearchRequest(data, metric, None, rules, found, threads, counts)
         searcher = single.SingleSearch(like, selection.built(plan, threads).repeatable)
-        return _SinglePlan(use, mask, max(2 * self._asked, _EXPECTED_REPEATS), k, searcher)
+        return _SinglePlan(use, mask, max(2 * self._asked, _EXPECTED_REPEATS), k, searcher.search)
 
     def plan(
         self, metric: Metric, strategy: str, allowed: NDArray[np.bool_], k: int, queries: int

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels.jit import callback, inline, kernel, short_loops, variant
-from nearkin.search.kernels.matrix import LANES, frozen, reader, round_up
+from nearkin.search.kernels.matrix import LANES, as_bytes, frozen, reader, round_up
 from nearkin.search.kernels.memory import Pointer, at, caller_of, prefetch, stack
 from nearkin.search.kernels.shortlist import Units
 from nearkin.search.kernels.vectors import (
@@ -199,7 +199,7 @@ class Coordinates(NamedTuple):
         if self.space is Space.GLOBE:
             data, members = _on_sphere(data[members]), np.arange(len(members), dtype=np.int32)
         return Placing(
-            frozen(data).view(np.uint8),
+            as_bytes(data),
             self.width,
             frozen(members),
             self.centre,

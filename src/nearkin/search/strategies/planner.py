@@ -9,6 +9,7 @@ from collections.abc import Container
 from nearkin.search.inputs import Rows
 from nearkin.search.metrics import Metric
 from nearkin.search.strategies.inverted import InvertedStrategy
+from nearkin.search.strategies.products import ProductsStrategy
 from nearkin.search.strategies.scan import ScanStrategy
 from nearkin.search.strategies.screen import ProjectionStrategy, ScreenStrategy, SortedStrategy
 from nearkin.search.strategies.strategy import Plan, RowSurvey, Strategy, Workload
@@ -20,6 +21,7 @@ STRATEGIES: dict[str, Strategy] = {
     for strategy in (
         ScanStrategy(),
         InvertedStrategy(),
+        ProductsStrategy(),
         ScreenStrategy(),
         SortedStrategy(),
         TreeStrategy(),

@@ -23,7 +23,7 @@ NO_RULES = Rules(frozen(np.empty(0, bool)), NO_INTEGERS, NO_INTEGERS, NO_INTEGER
 
 _WORTH_A_THREAD = 150e-6  # seconds; about three times what waking a thread costs
 _LONG_PART = 2e-6  # seconds for each neighbour: many times what finding it costs
-_LONGEST_CALL = 0.04  # seconds, as estimated; Ctrl-C waits for a kernel to return
+_LONGEST_CALL = 0.15  # seconds; Ctrl-C waits for a call, but each one measures its own candidates
 
 
 class RangeSearch(Protocol):

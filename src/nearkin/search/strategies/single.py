@@ -1,6 +1,6 @@
 """One point at a time, where Python would otherwise cost more than the search.
 
-`SingleScan` is the plain scan with nothing around it: no plan, no threads, and no check of the
+`scan_once` is the plain scan with nothing around it: no plan, no threads, and no check of the
 values beforehand, since NaN, infinity or a huge value shows up in a distance. `SingleSearch` keeps
 a built structure's whole search set up, and changes only the query.
 """
@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.search.inputs import Rows
+from nearkin.search.inputs import kernel_dtype
 from nearkin.search.kernels.collector import ORDINARY, Found, Job, Rules
 from nearkin.search.kernels.counters import Counters
 from nearkin.search.kernels.distance import Pairing, measurer
 from nearkin.search.kernels.jit import inline, kernel
-from nearkin.search.kernels.matrix import Matrix, frozen
+from nearkin.search.kernels.matrix import NO_STARTS, Matrix
 from nearkin.search.kernels.memory import at, reinterpret, share, stack, viewed
 from nearkin.search.metrics import Metric, Norm
 from nearkin.search.results import Neighbors, nothing_found
@@ -29,7 +29,6 @@ from nearkin.search.strategies.request import NO_INTEGERS, NO_RULES, SearchReque
 _COUNTERS = len(Counters._fields)
 _MOST_SECONDS = 100e-6  # about what the planned path spends in Python
 LARGEST_K = 256
-_NO_STARTS = frozen(np.empty(0, np.int64))
 
 
 @inline
@@ -63,8 +62,8 @@ def _scan_one(
         return False
     point = viewed(reinterpret(at(query, 0), np.uint8), 8 * width, raw)
     data, queries = (
-        Matrix(raw, width, _NO_STARTS, NO_INTEGERS),
-        Matrix(point, width, _NO_STARTS, NO_INTEGERS),
+        Matrix(raw, width, NO_STARTS, NO_INTEGERS),
+        Matrix(point, width, NO_STARTS, NO_INTEGERS),
     )
     job = Job(
         Pairing(data, queries, address, 2.0),
@@ -75,19 +74,19 @@ def _scan_one(
     return scan.scan_rows(share(job), NO_INTEGERS, 0, count)
 
 
+@functools.lru_cache(maxsize=256)
 def shows_bad_values(metric: Metric) -> bool:
     """Whether a value that the door refuses always gives a distance that is not ordinary."""
     return metric.geometry.has_dot_products or metric.geometry.norm is Norm.SUM
 
 
-def suits(data: Rows, metric: Metric) -> bool:
-    return isinstance(data, np.ndarray) and len(data) < _most_rows(data.shape[1], metric)
-
-
 @functools.lru_cache(maxsize=256)
-def _most_rows(width: int, metric: Metric) -> float:
+def scanning(metric: Metric, dtype: np.dtype[Any], width: int) -> tuple[float, int]:
+    """How many dense rows are too many for `scan_once`, and the address that it takes."""
+    if not shows_bad_values(metric):
+        return 0, 0
     each = costs.seconds(costs.measuring(np.empty((0, width)), metric, 1))
-    return _MOST_SECONDS / each if shows_bad_values(metric) else 0
+    return _MOST_SECONDS / each, measurer(metric.name, kernel_dtype(dtype), "dense").address
 
 
 def is_plain(point: Any, width: int) -> bool:
@@ -99,27 +98,25 @@ def is_plain(point: Any, width: int) -> bool:
     )
 
 
-class SingleScan:
-    """Rows that `suits` accepts, in a layout that kernels read."""
+def scan_once(
+    raw: NDArray[np.uint8],
+    count: int,
+    address: int,
+    point: NDArray[Any],
+    k: Any,
+    rules: Rules = NO_RULES,
+) -> Neighbors | None:
+    """For `count` rows as `as_bytes` gives them, of which the rules allow at least `k`.
 
-    def __init__(self, data: Rows, metric: Metric, rules: Rules = NO_RULES) -> None:
-        self._raw, self._count = frozen(data).view(np.uint8), len(data)
-        self._how = (
-            measurer(metric.name, data.dtype, "dense").address,
-            rules.allowed,
-            rules.first_row,
-        )
-
-    def search(self, point: NDArray[Any], k: Any) -> Neighbors | None:
-        """None if `k` or a value needs the full path, which also words the errors.
-
-        The rules must allow at least `k` rows.
-        """
-        if type(k) is not int or not 0 < k <= min(self._count, LARGEST_K):
-            return None
-        found = Neighbors(np.empty((1, k)), np.empty((1, k), np.int64))
-        query = point.astype(np.float64).ravel()
-        return found if _scan_one(self._raw, self._count, query, *self._how, *found) else None
+    None if `k` or a value needs the full path, which also words the errors.
+    """
+    if type(k) is not int or not 0 < k <= LARGEST_K or k > count:
+        return None
+    distances, rows = np.empty((1, k)), np.empty((1, k), np.int64)
+    query = point.astype(np.float64).ravel()
+    if _scan_one(raw, count, query, address, rules.allowed, rules.first_row, distances, rows):
+        return Neighbors(distances, rows)
+    return None
 
 
 class SingleSearch:

@@ -14,14 +14,14 @@ sweep adds 3 `SHRINK` of the squares for an upper bound.
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.kernels.jit import inline, kernel, short_loops
-from nearkin.search.kernels.matrix import round_up
-from nearkin.search.kernels.memory import CACHE_LINE, Pointer, at, reinterpret, stack
+from nearkin.search.kernels.matrix import aligned, round_up
+from nearkin.search.kernels.memory import Pointer, at, reinterpret, stack
 from nearkin.search.kernels.shuffles import transpose
 from nearkin.search.kernels.simd import LANES
 from nearkin.search.kernels.vectors import (
@@ -84,14 +84,6 @@ class QueryCodes(NamedTuple):
     words: NDArray[np.int32]  # (group, word, query)
     starts: NDArray[np.int32]  # (group, span, query)
     terms: NDArray[np.float32]  # (group, term, MOST_QUERIES)
-
-
-def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-    """An array of 4-byte values whose vectors do not straddle cache lines."""
-    size = math.prod(shape)
-    raw = np.empty(size + CACHE_LINE // 4, dtype)
-    skip = -raw.__array_interface__["data"][0] % CACHE_LINE // 4
-    return raw[skip : skip + size].reshape(shape)
 
 
 def allocate(count: int, code_bytes: int) -> Codes:

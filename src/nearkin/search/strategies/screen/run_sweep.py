@@ -34,7 +34,6 @@ from nearkin.search.strategies.request import Members
 from nearkin.search.strategies.screen import run_bounds
 from nearkin.search.strategies.screen.codes import UPPER_ROUNDING, Codes
 from nearkin.search.strategies.screen.run_bounds import GROUP, PAIRS, RunOperands, query_term
-from nearkin.search.strategies.screen.sweep import patience
 from nearkin.search.strategies.screen.tiles import RADIUS, RUN, SQUARE, TERMS
 
 LARGEST_K = 128
@@ -222,7 +221,7 @@ def sweep_runs(
         high = min(low + stretch, stop)
         for first in range(0, count, GROUP):
             operands = share(_operands(screening, low, first))
-            most_measured = patience(k, (high - start) // 4)
+            most_measured = shortlist.patience(k, (high - start) // 4)
             visit = _Visit(*shared, operands, first, low, high, most_measured)
             _bound_stretch(visit, at(least_squares, 0), radii)
             _list_stretch(visit, at(least_squares, 0), radii)

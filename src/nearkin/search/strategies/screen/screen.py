@@ -23,7 +23,7 @@ _FEWEST_ENCODED, _MOST_ENCODED = 1 << 18, 1 << 19  # values in one task
 _PANEL_BYTES = 1 << 18  # of rows, which stay in the second-level cache while the queries pass
 _BLOCK_BYTES = 1 << 20  # of queries; less is slower at 1,536 columns, where rows come from memory
 _STRETCH_BYTES = 1 << 18  # few queries wait on memory, which is read fastest in long stretches
-_MOST_BLOCK, _SHORTLIST_PLACES = 512, 1 << 16
+_MOST_BLOCK, _SHORTLIST_PLACES = 1024, 1 << 16
 _BYTES_A_SPARE, _MOST_SPARE = 16, 512  # wide rows cost more to measure, so more of them wait
 FEW_QUERIES = 2  # up to here, a tile for one query beats a full one that is partly idle
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels.collector import Job
-from nearkin.search.kernels.matrix import round_up
+from nearkin.search.kernels.matrix import aligned, round_up
 from nearkin.search.kernels.simd import LANES
 from nearkin.search.strategies.coordinates import Coordinates
 from nearkin.search.strategies.request import Members, RangeSearch, SearchRequest
@@ -106,7 +106,7 @@ class SortedScreen(Screen):
         runs = -(-len(self._run_terms) // stretches(len(self._members), code_bytes))
 
         def search(job: Job, start: int, stop: int) -> None:
-            room = codes.aligned((runs, GROUP), np.float32)
+            room = aligned((runs, GROUP), np.float32)
             sweep_runs(job, screening, self._shortlists(count, k, RUN), room, start, stop)
 
         return search

@@ -27,13 +27,6 @@ from nearkin.search.strategies.screen.tiles import MOST_QUERIES, PANEL, RADIUS, 
 MOST_GROUPS = 256
 
 _VALUES = MOST_QUERIES * PANEL
-_HOPELESS = 4  # once 1 row in this many has been measured, measuring them all is quicker
-
-
-@inline
-def patience(k: int, rows: int) -> int:
-    """How many of `rows` a query may have measured before the screen gives it up."""
-    return 16 * k + 256 + rows // _HOPELESS
 
 
 @inline
@@ -125,7 +118,7 @@ def sweep(job: Job, screening: Screening, lists: Shortlists, start: int, stop: i
     step = _scattering_step(stretches)
     for visited in range(stretches):
         begin = start + visited * step % stretches * stretch
-        most_measured = patience(k, visited * stretch + (stop - start) // 8)
+        most_measured = shortlist.patience(k, visited * stretch + (stop - start) // 8)
         for low in range(begin, min(begin + stretch, stop), panel):
             for group in range(groups):
                 if low != firsts[group]:

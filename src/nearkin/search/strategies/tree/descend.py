@@ -221,13 +221,7 @@ def _answer(job: Pointer, nodes: KdNodes, walk: Walk, shared: Pointer) -> None:
         distances = square_root(values) if walk.kind == _SQUARES else values
         store(lowers, 0, distances * walk.shrink - walk.error)
         store(uppers, 0, distances * walk.grow + walk.error)
-        if not is_restricted(job[0].rules):
-            shortlist.add_marked(lists, 0, hits, (lowers, uppers, rows))
-            hits = 0
-        while hits:
-            hit = lowest_bit(hits)
-            hits &= hits - 1
-            shortlist.offer(job, lists, 0, walk.query, (lowers[hit], uppers[hit]), rows[hit])
+        shortlist.offer_marked(job, lists, 0, walk.query, hits, (lowers, uppers, rows))
         if shortlist.is_due(lists, 0):
             shortlist.settle(job, shared, 0, walk.query, False)
     shortlist.settle(job, shared, 0, walk.query, True)
