@@ -13,6 +13,7 @@ import nearkin
 from nearkin.search.strategies.planner import STRATEGIES
 
 HOPELESS_WIDTHS = {"tree": range(65, 10**6), "projection": range(64)}
+SCANS = ("scan", "products")  # which are forced only where they would be quick
 
 
 def main():
@@ -31,7 +32,7 @@ def main():
                 plan = nearkin.Index(X, workload.metric, strategy=strategy).plan(Q, workload.k)
             except ValueError:
                 continue
-            if strategy != "scan" or plan.query_seconds * Q.shape[0] < 0.5:
+            if strategy not in SCANS or plan.query_seconds * Q.shape[0] < 0.5:
                 forced[strategy] = apart(measure, name, "nearkin", strategy=strategy)[0]
         automatic = apart(measure, name, "nearkin")[0]
         times = ", ".join(f"{strategy} {duration(taken)}" for strategy, taken in forced.items())

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.docstrings import documented
-from nearkin.search import inputs, naming
+from nearkin.search import choices, inputs, naming
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found
@@ -16,6 +16,7 @@ from nearkin.search.kernels.counters import Counters, no_counts
 from nearkin.search.kernels.subnormals import with_subnormals
 from nearkin.search.metrics import Space, resolve
 from nearkin.search.question import TOO_FAR, Question
+from nearkin.search.radius import within
 from nearkin.search.results import Matches, Neighbors, merge, without_self
 from nearkin.search.store import Snapshot, Store, concatenate, narrowing
 from nearkin.search.store.segment import SingleUse
@@ -209,7 +210,7 @@ class Index:
     def take(self, rows: ArrayLike) -> Rows:
         """A copy of the values of some rows."""
         now = self._store.snapshot()
-        return self._as_given(now.take(_row_numbers(rows, now.count)))
+        return self._as_given(now.take(choices.row_numbers(rows, now.count)))
 
     def _as_given(self, rows: Rows) -> Rows:
         return inputs.unpacked(rows).astype(self._store.dtype, copy=False)
@@ -248,11 +249,11 @@ class Index:
         """
         k, now = inputs.check_count(k), self._store.snapshot()
         question = self._question(now, where)
-        own = _own_rows(rows, now)
+        own = choices.own_rows(rows, now)
         if groups is None:
             left_out = int(question.allowed is None or question.allowed[own].any())
         else:
-            question.groups = codes = _group_codes(groups, now.count)
+            question.groups = codes = choices.group_codes(groups, now.count)
             candidates = codes if question.allowed is None else codes[question.allowed]
             left_out = int(np.bincount(candidates, minlength=now.count)[codes[own]].max(initial=0))
         inputs.check_enough(
@@ -281,7 +282,7 @@ class Index:
         if not isinstance(radius, numbers.Real) or not float(radius) >= 0:
             raise ValueError(f"radius is {radius!r}: give a number that is 0 or more")
         queries = self._as_queries(queries)
-        return self._question(self._store.snapshot(), where).within(queries, float(radius))
+        return within(self._question(self._store.snapshot(), where), queries, float(radius))
 
     def plan(self, queries: Any = 1, k: int = 1, *, where: ArrayLike | None = None) -> Plan:
         """What a search would do next, given its queries or their number. Builds nothing."""
@@ -311,7 +312,7 @@ class Index:
 
     def remove(self, rows: ArrayLike) -> None:
         """Leave rows out of every later search. No other row's number changes."""
-        numbers = _row_numbers(rows, self._store.count)
+        numbers = choices.row_numbers(rows, self._store.count)
         if len(numbers):
             self._store.remove(numbers)
 
@@ -329,7 +330,10 @@ class Index:
         self, now: Snapshot, point: NDArray[Any], k: int, where: ArrayLike | None
     ) -> Neighbors | None:
         """None for the full path."""
-        use, allowed = SingleUse(k, self._metric, self._strategy, self.n_jobs), _allowed(now, where)
+        use, allowed = (
+            SingleUse(k, self._metric, self._strategy, self.n_jobs),
+            choices.allowed_rows(now, where),
+        )
         if allowed is not None and allowed is not (last := self._last_mask):
             if last is None or not np.array_equal(allowed, last):
                 self._last_mask = allowed
@@ -355,52 +359,11 @@ class Index:
         return queries
 
     def _question(self, now: Snapshot, where: ArrayLike | None) -> Question:
-        threads, allowed = pool.thread_count(self.n_jobs), _allowed(now, where)
+        threads, allowed = pool.thread_count(self.n_jobs), choices.allowed_rows(now, where)
         return Question(now, self._metric, self._strategy, threads, allowed, self._counts)
-
-
-def _allowed(now: Snapshot, where: ArrayLike | None) -> NDArray[np.bool_] | None:
-    if where is None:
-        return now.present
-    mask = inputs.as_mask(where, now.count)
-    return mask if now.present is None else mask & now.present
 
 
 def _neighbors(found: Found) -> Neighbors:
     if np.count_nonzero((found.filled < found.rows.shape[1]) | (found.limits == np.inf)):
         raise ValueError(TOO_FAR)
     return Neighbors(found.distances, found.rows)
-
-
-def _row_numbers(rows: ArrayLike, count: int) -> NDArray[np.int64]:
-    numbers = np.atleast_1d(rows)
-    if numbers.dtype == bool and numbers.shape == (count,):
-        return np.flatnonzero(numbers)
-    if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
-        raise TypeError(
-            f"rows is {numbers.dtype} with shape {numbers.shape}: "
-            f"give a list of row numbers, or a mask of length {count}"
-        )
-    outside = numbers[(numbers < 0) | (numbers >= count)]
-    if len(outside):
-        raise ValueError(f"there is no row {outside[0]}: row numbers run from 0 to {count - 1}")
-    return numbers.astype(np.int64)
-
-
-def _own_rows(rows: ArrayLike | None, now: Snapshot) -> NDArray[np.int64]:
-    if rows is None:
-        return np.arange(now.count) if now.present is None else np.flatnonzero(now.present)
-    own = _row_numbers(rows, now.count)
-    if now.present is not None and not now.present[own].all():
-        raise ValueError(f"row {own[~now.present[own]][0]} was removed: leave it out of rows")
-    return own
-
-
-def _group_codes(groups: ArrayLike, count: int) -> NDArray[np.int32]:
-    labels = np.asarray(groups)
-    if labels.shape != (count,):
-        raise ValueError(f"groups has shape {labels.shape}: give one for each of the {count} rows")
-    if labels.dtype == object:
-        seen: dict[Any, int] = {}
-        return np.array([seen.setdefault(label, len(seen)) for label in labels], np.int32)
-    return np.unique(labels, return_inverse=True)[1].astype(np.int32)

@@ -1,4 +1,4 @@
-"""The door: users' arrays become rows that kernels can read, or an error that says why not.
+"""Users' arrays become rows that kernels can read, or an error that says why not.
 
 `Rows` are a 2-D NumPy array of a real type, or a SciPy CSR array of floats with sorted columns.
 Inside an index they may also be `Bits`.

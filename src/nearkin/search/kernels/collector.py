@@ -17,7 +17,7 @@ from nearkin.search.kernels.memory import Pointer, at, stack
 from nearkin.search.kernels.vectors import bits, keep, load, lowest_bit, splat, store, total
 
 BATCH = 64  # the most rows that one call to `collect` takes
-ORDINARY = 1e299  # a distance beyond this may come from a value that the door refuses
+ORDINARY = 1e299  # a distance beyond this may come from a value that `inputs.py` refuses
 NOBODY, ANYBODY, UNKNOWN = -1, -2, -3  # see `audience`
 _LANES, _RANKED = 8, 16
 _PADDED_BATCH = BATCH + _RANKED

@@ -65,7 +65,7 @@ def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-class _Errand(Generic[Task]):
+class _SharedTasks(Generic[Task]):
     """Tasks that a caller shares with whichever threads of the pool arrive in time."""
 
     def __init__(self, work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
@@ -103,20 +103,20 @@ class _Errand(Generic[Task]):
 
 class _Pool:
     def __init__(self) -> None:
-        self._errands: queue.SimpleQueue[_Errand] = queue.SimpleQueue()
+        self._invitations: queue.SimpleQueue[_SharedTasks] = queue.SimpleQueue()
         self._size = 0
 
     def _serve(self) -> None:
         while True:
-            self._errands.get().help()
+            self._invitations.get().help()
 
-    def invite(self, errand: _Errand, helpers: int) -> None:
+    def invite(self, shared: _SharedTasks, helpers: int) -> None:
         with contextlib.suppress(RuntimeError):  # no thread can be started: the caller works alone
             while self._size < helpers:
                 threading.Thread(target=self._serve, name="nearkin", daemon=True).start()
                 self._size += 1
         for _ in range(min(helpers, self._size)):
-            self._errands.put(errand)
+            self._invitations.put(shared)
 
 
 def _renew() -> None:
@@ -135,16 +135,16 @@ def run(work: Callable[[Task], object], tasks: Iterable[Task], threads: int) -> 
 
     Long work is a generator, which yields wherever it may be stopped.
     """
-    errand = _Errand(work, tasks)
-    helpers = min(threads, len(errand.waiting)) - 1
+    shared = _SharedTasks(work, tasks)
+    helpers = min(threads, len(shared.waiting)) - 1
     try:
         if helpers > 0:
-            _pool.invite(errand, helpers)
-        errand.drain()
-        errand.wait()
+            _pool.invite(shared, helpers)
+        shared.drain()
+        shared.wait()
     except BaseException:
-        errand.stopping = True
-        errand.wait()
+        shared.stopping = True
+        shared.wait()
         raise
-    if errand.error is not None:
-        raise errand.error
+    if shared.error is not None:
+        raise shared.error

@@ -44,6 +44,7 @@ CLAMP = 2.0**50
 TRUSTED = 2.0**20
 UNDERFLOW = 2.0**-40
 ROUND_UP = 1 + 2.0**-20
+ROUND_UP_32 = np.float32(ROUND_UP)  # keeps a kernel's arithmetic in float32
 _CENTRE_SAMPLE = 63
 _AHEAD_BYTES = 8192  # rows mostly come in order
 

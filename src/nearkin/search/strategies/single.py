@@ -76,7 +76,7 @@ def _scan_one(
 
 @functools.lru_cache(maxsize=256)
 def shows_bad_values(metric: Metric) -> bool:
-    """Whether a value that the door refuses always gives a distance that is not ordinary."""
+    """Whether a value that `inputs.py` refuses always gives a distance that is not ordinary."""
     return metric.geometry.has_dot_products or metric.geometry.norm is Norm.SUM
 
 

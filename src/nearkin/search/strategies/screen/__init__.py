@@ -37,13 +37,9 @@ _TERM_BYTES = 4 * TERMS
 
 def _kind(metric: Metric) -> Kind:
     geometry = metric.geometry
-    return (
-        Kind.BITS
-        if geometry.is_discrete
-        else Kind.LEVELS
-        if geometry.norm is Norm.SUM
-        else Kind.DOT
-    )
+    if geometry.is_discrete:
+        return Kind.BITS
+    return Kind.LEVELS if geometry.norm is Norm.SUM else Kind.DOT
 
 
 def _sweeping(survey: RowSurvey, code_bytes: int, load: Workload, survivors: float) -> Work:

@@ -283,7 +283,7 @@ def encode_bits(planes: NDArray[np.int64], as_sets: bool, target: Codes) -> None
 
 
 class _Regrouping(NamedTuple):
-    count: int  # type: ignore[assignment]
+    queries: int
     ints: int  # in a word
     span: int
     offset: int
@@ -306,7 +306,7 @@ def _start(words: Pointer, count: int, offset: int, paired: bool) -> int:
 def _regroup(codes: Codes, how: _Regrouping, target: QueryCodes) -> None:
     short_loops()
     width, (_, spans, size) = codes.words.shape[1], target.starts.shape
-    for query in range(how.count):
+    for query in range(how.queries):
         block, lane = query // LANES, query % LANES
         group, place = query // size, query % size
         source = at(codes.words, block * width * LANES + lane * how.ints)

@@ -36,6 +36,7 @@ from nearkin.search.kernels.vectors import (
     store,
     total,
 )
+from nearkin.search.strategies.coordinates import ROUND_UP_32
 from nearkin.search.strategies.screen.tiles import (
     LENGTH,
     MOST_QUERIES,
@@ -49,7 +50,6 @@ from nearkin.search.strategies.screen.tiles import (
 )
 
 HIT_WORDS = PANEL // 8
-_ROUND_UP = np.float32(1 + 2.0**-20)
 _LEAST_WEIGHT, _LARGEST_LIMIT = np.float32(2.0**-9), np.float32(3e38)
 
 Finish: TypeAlias = Callable[..., Vector]  # one of the next three, which make values from sums
@@ -158,9 +158,9 @@ def _query_limits(operands: Operands, count: int, limits: Pointer) -> np.float32
     finite = (margins < math.inf) & (lane_numbers(MOST_QUERIES) < count)
     ratio = total(keep(radii, finite, 0)) / total(keep(margins, finite, 0))
     weight = ratio if ratio > _LEAST_WEIGHT else _LEAST_WEIGHT  # rows' radii are like the queries'
-    found = margins * margins * ((np.float32(1) + weight) * _ROUND_UP) - squares
+    found = margins * margins * ((np.float32(1) + weight) * ROUND_UP_32) - squares
     store(limits, 0, keep(minimum(found, _LARGEST_LIMIT), margins > -1, -math.inf))
-    return (np.float32(1) + np.float32(1) / weight) * _ROUND_UP
+    return (np.float32(1) + np.float32(1) / weight) * ROUND_UP_32
 
 
 def _testing(tile: Tile, finish: Finish) -> Callable[..., None]:

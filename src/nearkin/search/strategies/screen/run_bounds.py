@@ -39,6 +39,7 @@ from nearkin.search.kernels.vectors import (
     store,
     view,
 )
+from nearkin.search.strategies.coordinates import ROUND_UP_32
 from nearkin.search.strategies.screen.codes import UPPER_ROUNDING
 from nearkin.search.strategies.screen.tiles import (
     PAIRED_SPAN,
@@ -55,7 +56,6 @@ GROUP = 2 * LANES  # queries that are bounded together
 PAIRS = 64  # of a run and a query, the most that are compared in one call
 _GAP = 3  # the place of LENGTH, among a run's terms
 _WEIGHT = np.float32(2.0**-6)  # w, which is best at a typical E / D
-_ROUND_UP = np.float32(1 + 2.0**-20)
 
 
 @kernel
@@ -71,20 +71,20 @@ def summarise(terms: NDArray[np.float32], run_terms: NDArray[np.float32]) -> Non
         gap = most - least + most * UPPER_ROUNDING + radius * radius / _WEIGHT
         own = at(run_terms, run * TERMS)
         own[SQUARE], own[SCALE], own[RADIUS] = least, first[SCALE * LANES], radius
-        own[_GAP] = gap * _ROUND_UP
+        own[_GAP] = gap * ROUND_UP_32
 
 
 @inline
 def reaches_from(sums: Vector, query_squares: Vector, query_radii: Vector) -> Vector:
     """The upper bounds that buckets' sums stand for."""
     squares = multiply_add(query_squares, UPPER_ROUNDING, maximum(sums, 0))
-    return (square_root(squares * (1 + _WEIGHT)) + query_radii) * _ROUND_UP
+    return (square_root(squares * (1 + _WEIGHT)) + query_radii) * ROUND_UP_32
 
 
 @inline
 def limits_for(margins: Vector, radius: np.float32) -> Vector:
     """The largest D^2 of a row in reach. A margin is a query's reach plus its radius."""
-    return (margins + radius) * (margins + radius) * _ROUND_UP
+    return (margins + radius) * (margins + radius) * ROUND_UP_32
 
 
 class RunOperands(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
-from nearkin.search.kernels.collector import Job
+from nearkin.search.kernels.collector import Job, is_restricted
 from nearkin.search.kernels.matrix import aligned, round_up
 from nearkin.search.kernels.simd import LANES
 from nearkin.search.strategies.coordinates import Coordinates
@@ -71,8 +71,8 @@ class SortedScreen(Screen):
         run_bounds.summarise(self._rows.terms, self._run_terms)
 
     def _bounds_runs(self, request: SearchRequest) -> bool:
-        rules, k = request.rules, request.k
-        if rules.allowed.size or rules.groups.size or k > LARGEST_K:
+        k = request.k
+        if is_restricted(request.rules) or k > LARGEST_K:
             return False
         return request.strategy == NAME or suits(k, len(self._members), request.queries.shape[0])
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import kd, pool
+from nearkin.search.kernels.collector import is_restricted
 from nearkin.search.kernels.counters import COMPARED, no_counts
 from nearkin.search.kernels.matrix import round_up
 from nearkin.search.kernels.shortlist import shortlists
@@ -81,9 +82,7 @@ class Tree(Structure):
         job, query = request.job(slice(0, 1))
         job = job._replace(counts=request.counts)
         lists = shortlists(1, request.k, self._units, burst=kd.LEAF)
-        point = np.empty(
-            (1, self._nodes.points.shape[1]), np.float32
-        )  # its last cell, 0, is its number
+        point = np.empty((1, self._nodes.points.shape[1]), np.float32)  # ends in its number, 0
         placing, radius = self._space.placing(query, np.zeros(1, np.int32)), np.empty(1, np.float32)
 
         def search() -> None:
@@ -103,7 +102,7 @@ class Tree(Structure):
         # Rules may rule out whole branches. Finding which takes a pass over the rows, so it waits
         # until the walks have cost as much.
         audiences, compared = _NO_AUDIENCES, 0
-        restricted = job.rules.allowed.size + job.rules.groups.size > 0
+        restricted = is_restricted(job.rules)
 
         def answer(task: slice) -> Iterator[None]:
             nonlocal audiences, compared

@@ -53,13 +53,14 @@ from nearkin.search.kernels.vectors import (
     view,
 )
 from nearkin.search.metrics import Norm
+from nearkin.search.strategies.coordinates import ROUND_UP_32
 
 _SQUARES = int(Norm.SQUARES)
 _DEEPEST = 176  # a child has at most 7/8 of its parent's points, and (8/7)^176 > 2^31
 _KEY_PLACES = _DEEPEST * FAN
 _NO_KEY = 2**31 - 1
 _PLACES, _TAGS = 16, 256
-_LARGEST_FLOAT, _ROUND_UP = np.float32(3e38), np.float32(1 + 2.0**-20)
+_LARGEST_FLOAT = np.float32(3e38)
 _WITH_WEIGHT, _WITH_INVERSE = np.float32(1 + 2.0**-8), np.float32(1 + 2.0**8)
 
 
@@ -154,9 +155,9 @@ def _limit_line(walk: Walk, trusted: float) -> tuple[np.float32, np.float32, np.
     That spares a square root at every leaf: (a + b)^2 <= (1 + w) a^2 + (1 + 1 / w) b^2. Also gives
     the value below which that upper bound can be trusted.
     """
-    stretch = (np.float32(2) - walk.shrink) * _ROUND_UP
+    stretch = (np.float32(2) - walk.shrink) * ROUND_UP_32
     slope, start = walk.grow * stretch, np.float32(2) * walk.error * stretch
-    below = max(np.float32(trusted) / _ROUND_UP - start, np.float32(0)) / slope
+    below = max(np.float32(trusted) / ROUND_UP_32 - start, np.float32(0)) / slope
     if walk.kind != _SQUARES:
         return slope, start, below
     return slope * slope * _WITH_WEIGHT, start * start * _WITH_INVERSE, below * below
