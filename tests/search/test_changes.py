@@ -122,7 +122,7 @@ def test_an_index_used_in_many_ways_keeps_its_memory_bound():
     tracemalloc.start()
     kept = [tracemalloc.get_traced_memory()[0] for _ in use(nearkin.Index(X))]
     tracemalloc.stop()
-    assert X.nbytes * 1.2 < max(kept) < 1.4 * X.nbytes + 32 * len(X) + 2**22
+    assert X.nbytes * 1.2 < max(kept) < 1.4 * X.nbytes + 32 * len(X) + 2**22  # the copy's padding
 
 
 @pytest.mark.parametrize(

@@ -189,7 +189,7 @@ class ProjectionStrategy(Strategy):
             searching |= {"projection: product": products, "projection: value": survey.width}
             return Estimate(building, searching, components)
 
-        return min(map(estimate, trial.bounds), key=lambda each: each.plan(self.name).total(load))
+        return min(map(estimate, trial.counts), key=lambda each: each.plan(self.name).total(load))
 
     def footprint(self, survey: RowSurvey, plan: Plan) -> float:
         return survey.count * (plan.components + 8 + _TERM_BYTES + 8)  # with order and boxes

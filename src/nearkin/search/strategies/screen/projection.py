@@ -31,6 +31,7 @@ _ROOM = _ROWS * STRIP
 _RUN = 128  # columns summed before adding to the total, which bounds rounding on wide data
 _FIT_ROWS, _TRIAL_ROWS, _PROBES = 2048, 1021, 96  # sizes whose samples hardly overlap
 _RANK = 8
+_BINS, _BINS_A_UNIT = 2048, 256  # the trial is kept, so it keeps only a histogram
 _LOG_RANKS = 5.28  # the mean of log(8th / 1st) + log(8th / 2nd) + log(8th / 3rd) in one dimension
 _MOST_COMPONENTS = 320
 _LEADING_SHARE = 0.5  # the share of energy in the first strip from which boxes in it skip many rows
@@ -158,14 +159,16 @@ def _is_flat(sample: NDArray[np.float32]) -> bool:
 class ProjectionTrial(NamedTuple):
     """Lower bounds from a few probes to a sample, in units of each probe's `_RANK`-th distance."""
 
-    bounds: dict[int, NDArray[np.float32]]  # by number of components
+    counts: dict[int, NDArray[np.int64]]  # by number of components: how many are up to each bin
+    shape: tuple[int, ...]  # probes, and rows
     steepness: float  # near a probe, distance grows as rank to this power
 
     def survivors(self, components: int, share: float) -> float:
         """The share of rows that pass the screen when this share are true neighbours."""
-        bounds = self.bounds[components]
-        reach = (share * bounds.shape[1] / _RANK) ** self.steepness
-        return max(int(np.count_nonzero(bounds <= reach)) - len(bounds), 0) / bounds.size
+        probes, rows = self.shape
+        reach = (share * rows / _RANK) ** self.steepness
+        within = self.counts[components][int(min(reach * _BINS_A_UNIT, _BINS - 1))]
+        return max(int(within) - probes, 0) / (probes * rows)
 
 
 class Spectrum:
@@ -201,7 +204,7 @@ class Spectrum:
             exact = np.sqrt(np.abs(both - 2 * points[probes] @ points.T))
             nearest = np.sort(exact)[:, : _RANK + 1] + np.float32(1e-9)  # each probe itself first
             radii, unit = _TYPICAL_RADIUS * np.sqrt(2 * both), nearest[:, -1:]
-            bounds, products, kept = {}, np.zeros_like(exact), np.zeros_like(squares)
+            counts, products, kept = {}, np.zeros_like(exact), np.zeros_like(squares)
             most = max(min(heads.shape[1], self._space.width * 3 // 4), STRIP)
             for components in range(STRIP, most + 1, STRIP):
                 strip = heads[:, components - STRIP : components]
@@ -209,9 +212,10 @@ class Spectrum:
                 kept += np.einsum("ij,ij->i", strip, strip)
                 rest = np.sqrt(np.abs(squares - kept))
                 lower = np.sqrt(np.abs(both - 2 * (products + rest[probes, None] * rest)))
-                bounds[components] = (lower - radii) / unit
+                bins = np.clip((lower - radii) / unit * _BINS_A_UNIT, 0, _BINS - 1).astype(np.intp)
+                counts[components] = np.bincount(bins.ravel(), minlength=_BINS).cumsum()
         steepness = float(np.log(unit / nearest[:, 1:4]).sum()) / (len(unit) * _LOG_RANKS)
-        return ProjectionTrial(bounds, steepness)
+        return ProjectionTrial(counts, exact.shape, steepness)
 
     def leading(self) -> Projection | None:
         """The first strip of components as they are, if ordering rows by them is worth it."""
