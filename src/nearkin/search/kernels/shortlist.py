@@ -72,7 +72,7 @@ def shortlists(slots: int, k: int, units: Units, *, burst: int, spare: int = 0) 
     crowd = 2 * k + 8 + spare
     room = 2 * crowd + 64
     return Shortlists(
-        np.empty((slots, 3, 2 * room + burst + _LANES), np.float32),
+        np.empty((slots, 3, room + room // 2 + burst + _LANES), np.float32),
         np.empty((slots, _FIELDS), np.int32),
         np.full(slots + 2 * _LANES, math.nan, np.float32),
         np.empty((slots, _LANES), np.int32),
@@ -340,4 +340,5 @@ def settle(job: Pointer, shared: Pointer, slot: int, query: int, final: bool) ->
     if final or count > lists.room:
         _measure_up_to(job, shared, slot, query, np.float32(math.inf))
     count = state[_COUNT]
+    # At most half the room more, as `count` is within it and it is over 4 k + 16.
     state[_DUE] = count + (lists.room >> 1 if state[_TIGHTENING] else k + 4 + (count >> 2))

@@ -168,15 +168,21 @@ def _run_tile(state: Sweep, group: int, part: tuple[int, int, int]) -> None:
 
 
 @inline
-def _list(state: Sweep, query: int, lower: np.float32, upper: np.float32, position: int) -> None:
+def _list(state: Sweep, query: int, lower: np.float32, upper: np.float32, position: int) -> bool:
+    """Returns whether the query's list had to settle."""
     job, lists = state.job, state.lists[0]
     row = at(state.screening[0].members, position)[0]
-    if not is_restricted(job[0].rules):
+    admitted = True
+    if is_restricted(job[0].rules):
+        admitted = shortlist.offer(job, lists, query, query, (lower, upper), row)
+    else:
         shortlist.add(lists, query, lower, upper, row)
-    elif not shortlist.offer(job, lists, query, query, (lower, upper), row):
-        return
-    if shortlist.can_tighten(job):
+    if admitted and shortlist.can_tighten(job):
         shortlist.tighten(lists, query, upper)
+    if not shortlist.is_due(lists, query):
+        return False
+    shortlist.settle(job, state.lists, query, query, False)
+    return True
 
 
 @routine
@@ -220,7 +226,7 @@ def _words_with_hits(state: Sweep) -> int:
 
 @inline
 def screen_panel(shared: Pointer, group: int, low: int, high: int, runs: int) -> int:
-    """List the hits in some runs of a panel. Returns a bit for each query that must settle."""
+    """List the hits in some runs of a panel. Returns a bit for each query that settled."""
     state = shared[0]
     _run_tile(state, group, (low, high, runs))
     words = _words_with_hits(state)
@@ -228,7 +234,7 @@ def screen_panel(shared: Pointer, group: int, low: int, high: int, runs: int) ->
         _drop_unadmitted(shared, group, low, high)
         words = _words_with_hits(state)
     first_query = queries_of(state, group).start
-    due = listed = 0
+    settled = listed = 0
     while words:
         word = lowest_bit(words)
         words &= words - 1
@@ -238,11 +244,11 @@ def screen_panel(shared: Pointer, group: int, low: int, high: int, runs: int) ->
             hits &= hits - 1
             row, place = word * 8 + (hit >> 3), hit & 7
             lower, upper = _bounds_of_one(state, group, low, place, row)
-            _list(state, first_query + place, total(lower), total(upper), low + row)
-            due |= shortlist.is_due(state.lists[0], first_query + place) << place
+            query = first_query + place
+            settled |= _list(state, query, total(lower), total(upper), low + row) << place
             listed += 1
     state.job[0].counts[LISTED] += listed
-    return due
+    return settled
 
 
 @routine
@@ -289,5 +295,3 @@ def open_panel(shared: Pointer, group: int, low: int, high: int) -> None:
                 row = first + lowest_bit(hits)
                 hits &= hits - 1
                 _list(state, query, lowers[row], uppers[row], low + row)
-        if shortlist.is_due(lists, query):
-            shortlist.settle(job, state.lists, query, query, False)

@@ -116,7 +116,7 @@ class Screen(Structure):
             try:
                 lists = idle.pop()
             except IndexError:  # each thread needs its own
-                lists = self._shortlists(count, k, PANEL)
+                lists = self._shortlists(count, k, 1)
             sweep(job, screening, lists, start, stop)
             idle.append(lists)
 

@@ -54,12 +54,11 @@ def _visit(shared: Pointer, group: int, low: int, high: int, most_measured: int)
         left &= left - 1
     screened = len(queries) - count_bits(abandoned)
     runs = _runs_in_reach(state, group, low) if screened else 0
-    due = screen_panel(shared, group, low, high, runs) if runs else 0
+    settled = screen_panel(shared, group, low, high, runs) if runs else 0
     state.job[0].counts[COMPARED] += screened * min(high - low, count_bits(runs) * RUN)
-    while due:
-        query = queries.start + lowest_bit(due)
-        due &= due - 1
-        shortlist.settle(state.job, state.lists, query, query, False)
+    while settled:
+        query = queries.start + lowest_bit(settled)
+        settled &= settled - 1
         if shortlist.measured(state.lists[0], query) > most_measured:
             shortlist.settle(state.job, state.lists, query, query, True)
             at(state.lists[0].reaches, query)[0] = math.nan
