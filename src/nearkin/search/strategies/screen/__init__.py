@@ -31,6 +31,7 @@ from nearkin.search.strategies.screen.tiles import TERMS, Kind
 from nearkin.search.strategies.strategy import Estimate, Plan, RowSurvey, Strategy, Workload
 
 _NARROWEST_PROJECTION = 96
+_FLAT = 0.6  # effective rank over width, above which no projection helps
 _SURVIVORS_OVER_TRIAL = 4  # by the counters: 1.4 on Gaussian rows, 4 on images and 10 on clusters
 _TERM_BYTES = 4 * TERMS
 
@@ -144,8 +145,17 @@ class SortedStrategy(ScreenStrategy):
         return sorted_screen.SortedScreen(survey.data, space, members, threads)
 
 
-def _is_flat(survey: RowSurvey) -> bool:
-    return projection.looks_flat(survey.data, survey.members, survey.learn(_centred))
+def _flatness(survey: RowSurvey) -> float:
+    return projection.flatness(survey.data, survey.members, survey.learn(_centred))
+
+
+def _is_worth_a_trial(survey: RowSurvey, rival: float) -> bool:
+    """The flatter the spectrum, the less there is to gain, so the longer the search must be."""
+    looking = 0.02 + survey.width * 1e-4  # seconds, for the spectrum and the trial
+    if survey.width < _NARROWEST_PROJECTION or rival < 5 * looking:
+        return False
+    flatness = survey.learn(_flatness)
+    return flatness < _FLAT and rival > (5 + 300 * flatness**2) * looking
 
 
 def _spectrum(survey: RowSurvey) -> projection.Spectrum:
@@ -167,14 +177,8 @@ class ProjectionStrategy(Strategy):
         )
 
     def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate | None:
-        if rival < math.inf:
-            looking = 0.02 + survey.width * 1e-4  # seconds, for the spectrum and the trial
-            if (
-                survey.width < _NARROWEST_PROJECTION
-                or rival < 5 * looking
-                or survey.learn(_is_flat)
-            ):
-                return None
+        if rival < math.inf and not _is_worth_a_trial(survey, rival):
+            return None
         trial = survey.learn(_trial)
 
         def estimate(components: int) -> Estimate:

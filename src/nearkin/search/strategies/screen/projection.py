@@ -35,7 +35,6 @@ _BINS, _BINS_A_UNIT = 2048, 256  # the trial is kept, so it keeps only a histogr
 _LOG_RANKS = 5.28  # the mean of log(8th / 1st) + log(8th / 2nd) + log(8th / 3rd) in one dimension
 _MOST_COMPONENTS = 320
 _LEADING_SHARE = 0.5  # the share of energy in the first strip from which boxes in it skip many rows
-_FLAT = 0.6  # effective rank over width, above which no projection helps
 _TYPICAL_RADIUS = 0.01  # of a point's length
 
 
@@ -148,14 +147,6 @@ def _trimmed(points: NDArray[np.float32]) -> NDArray[np.float32]:
     return points[lengths <= limit] / max(limit, np.float32(1e-20))
 
 
-def _is_flat(sample: NDArray[np.float32]) -> bool:
-    """Whether energy is spread over nearly all directions, from how aligned pairs of rows are."""
-    half = len(sample) // 2
-    alignment = np.mean(np.square(sample[:half] @ sample[half:].T))
-    energy = np.mean(np.square(sample)) * sample.shape[1]
-    return bool(energy * energy >= _FLAT * sample.shape[1] * alignment)
-
-
 class ProjectionTrial(NamedTuple):
     """Lower bounds from a few probes to a sample, in units of each probe's `_RANK`-th distance."""
 
@@ -237,6 +228,11 @@ class Spectrum:
         return Projection(self._space, strips, departure + product * (1 + departure))
 
 
-def looks_flat(data: Rows, members: Members, space: Coordinates) -> bool:
+def flatness(data: Rows, members: Members, space: Coordinates) -> float:
+    """A sample's effective rank over its width, from how aligned pairs of its rows are."""
     with one_blas_thread():
-        return _is_flat(_trimmed(space.place(data, sample_of(members, 128))[0]))
+        sample = _trimmed(space.place(data, sample_of(members, 128))[0])
+        half = len(sample) // 2
+        alignment = float(np.mean(np.square(sample[:half] @ sample[half:].T)))
+    energy = float(np.mean(np.square(sample))) * sample.shape[1]
+    return energy * energy / (sample.shape[1] * alignment) if alignment > 0 else 1.0

@@ -127,5 +127,6 @@ class Screen(Structure):
         return shortlists(count, k, self._coder.units, burst=burst, spare=spare)
 
     def _block_size(self, k: int, group: int) -> int:
-        size = min(_BLOCK_BYTES // self._coder.code_bytes, _SHORTLIST_PLACES // k, _MOST_BLOCK)
+        most = _MOST_BLOCK // 2 if self._order.boxes.size else _MOST_BLOCK  # these vary in time
+        size = min(_BLOCK_BYTES // self._coder.code_bytes, _SHORTLIST_PLACES // k, most)
         return min(max(size // group, 1), MOST_GROUPS) * group
