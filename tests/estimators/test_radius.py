@@ -72,7 +72,6 @@ def test_a_row_on_the_boundary_votes_and_the_options_of_the_vote_apply():
     assert predict() == ["a", "a"]
     assert predict(ties="nearest") == ["a", "b"]
     assert predict(weights="softmax") == ["b", "b"]
-    assert predict(class_weight={"b": 3}) == ["b", "b"]
 
 
 @pytest.mark.parametrize("ties", ["lowest", "nearest"])

@@ -76,11 +76,10 @@ class VotingEstimator(NeighborsEstimator):
         **NeighborsEstimator._parameter_constraints,
         **VOTING,
         "ties": [StrOptions(set(TIE_RULES))],
-        "class_weight": [StrOptions({"balanced"}), Mapping, list, None],
     }
     weights: Any
     ties: str
-    class_weight: Any
+    class_weight: Any = None
     temperature: float
 
     @property
@@ -210,6 +209,7 @@ class CountVoting(VotingEstimator, CountSearch, neighbors.KNeighborsClassifier):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **VotingEstimator._parameter_constraints,
         **CountSearch._parameter_constraints,
+        "class_weight": [StrOptions({"balanced"}), Mapping, list, None],
     }
 
     def predict(self, X: Any) -> NDArray[Any]:

@@ -14,7 +14,7 @@ from nearkin.estimators.parameters import lookalike
 from nearkin.estimators.regressor import AveragingEstimator, mean_type
 from nearkin.estimators.within import RadiusSearch
 from nearkin.messages import counted, warn
-from nearkin.predict.rule import DEFAULT_TEMPERATURE, ClassWeight, Weighting
+from nearkin.predict.rule import DEFAULT_TEMPERATURE, Weighting
 from nearkin.predict.targets import Labels
 from nearkin.search.results import Matches
 
@@ -49,14 +49,12 @@ class RadiusNeighborsClassifier(
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         ties: str = "lowest",
-        class_weight: ClassWeight | list[ClassWeight] = None,
         temperature: float = DEFAULT_TEMPERATURE,
     ) -> None:
         super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, radius=radius)
         self.weights = weights
         self.outlier_label = outlier_label
         self.ties = ties
-        self.class_weight = class_weight
         self.temperature = temperature
 
     @property

@@ -90,7 +90,7 @@ def elect(winners: NDArray[np.int64], matches: Matches, model: Any, n_jobs: int 
         totals = np.zeros(len(model.targets.names), np.int64)
         _pluralities(frozen(starts), classes, model.rule.ties == "nearest", totals, winners[block])
 
-    if model.rule.is_uniform and model.rule.class_weights is None:
+    if model.rule.is_uniform:
         _blocks(count, matches, n_jobs)
     else:
         by_count(winners, matches, winners_of, model, n_jobs)

@@ -62,7 +62,7 @@ def _as_array(values: Any) -> NDArray[Any]:
         return np.array(values.tolist(), object)
     if hasattr(values, "columns") and values.shape[1:] == (1,):
         values = values[values.columns[0]]
-    ways = (getattr(values, name, None) for name in ("to_list", "to_pylist", "tolist"))
+    ways = (getattr(values, name, None) for name in ("tolist", "to_list", "to_pylist"))
     listed = next(filter(None, ways), None)
     if listed and str(getattr(values, "dtype", "")) in ("String", "Categorical"):
         return _as_array(listed())  # Polars would pad its text too
