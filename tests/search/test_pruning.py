@@ -9,7 +9,7 @@ from searches import KINDS, assert_exact, awkward, index_for
 
 import nearkin
 from nearkin.search.metrics import Metric
-from nearkin.search.strategies import coordinates
+from nearkin.search.strategies import clusters, coordinates
 from nearkin.search.strategies.screen import coders, projection, regions, sorted_screen, tiles
 
 
@@ -71,6 +71,13 @@ def test_far_apart_tight_clusters_are_screened_one_by_one(way, metric):
         assert_exact(index.search(others, 5, where=mask), X, others, metric, allowed=mask)
         for point in others[-8:]:
             assert_exact(index.search(point, 5, where=mask), X, [point], metric, allowed=mask)
+
+
+@pytest.mark.parametrize("width", [2, 4, 8])
+@pytest.mark.parametrize(("kind", "count"), [("clusters", 3), ("gaussian", 0)])
+def test_clusters_are_found_only_where_there_are_some(width, kind, count):
+    X = awkward(kind, 0, 140_000, 1, width, np.float32)[0]
+    assert len(clusters.find(X, np.arange(len(X), dtype=np.int32), Metric("euclidean"), 1)) == count
 
 
 @pytest.mark.parametrize(("way", "width"), [("tree", 3), ("screen", 24), ("projection", 24)])

@@ -29,7 +29,7 @@ _SAMPLE, _PROBES = 128, 8
 _TIGHT = 0.15  # a cluster's radius over the distance to far rows; benchmarks/limits.py
 _COVERED = 0.95  # of the sample
 _MOST, _FEWEST_ROWS = 32, 4096  # clusters, and their average size
-_NARROWEST = 5  # in fewer columns, any rows look clustered
+_FEW_COLUMNS, _TIGHT_IN_FEW = 4, 0.02  # where by the usual measure any rows look clustered
 _CHUNK_VALUES = 1 << 20
 _ROUNDING, _UNDERFLOW = 2.0**-30, 2.0**-1000
 
@@ -53,14 +53,15 @@ def _between(data: Rows, some: Members, others: Members, metric: Metric) -> NDAr
 def _centres(data: Rows, members: Members, metric: Metric) -> list[int]:
     """A few rows that nearly all of a sample are close to, or none."""
     most = min(len(members) // _FEWEST_ROWS, _MOST)
-    if most < 2 or data.shape[1] < _NARROWEST:
+    if most < 2:
         return []
     sample = sample_of(members, _SAMPLE)
     probed = np.sort(_between(data, sample[:: _SAMPLE // _PROBES], sample, metric))
     nearest, far = np.sort(probed[:, [1, _SAMPLE * 9 // 10]], axis=0)[_PROBES // 2]
-    if not nearest < _TIGHT * far:
+    radius = far * (_TIGHT if data.shape[1] > _FEW_COLUMNS else _TIGHT_IN_FEW)
+    if not nearest < radius:
         return []
-    is_close = _between(data, sample, sample, metric) <= _TIGHT * far
+    is_close = _between(data, sample, sample, metric) <= radius
     left, centres = np.ones(_SAMPLE, bool), list[int]()
     while len(centres) < most:
         best = (is_close & left).sum(axis=1).argmax()

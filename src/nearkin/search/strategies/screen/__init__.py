@@ -68,7 +68,9 @@ def _code_bytes(survey: RowSurvey) -> int:
 
 
 def _survivors(survey: RowSurvey, k: float) -> float:
-    return k * (0.2 + survey.width / 400)
+    """The codes' error looms large in few columns, where neighbours are close, and in very many."""
+    error_over_distance = 0.03 * (survey.count / k) ** (1 / survey.width)
+    return k * ((1 + error_over_distance) ** min(survey.width, 4) - 1 + survey.width / 400)
 
 
 def _looks_binary(survey: RowSurvey) -> bool:
