@@ -20,7 +20,7 @@ from nearkin.predict.predictor import Fallback, Predictor, gaps
 Refit = Callable[[list[str], Table, int], Predictor]
 """From the names to do without, the rows to predict, and how many are worth another fallback."""
 
-_RELIED_ON = 0.1  # of the distance
+_RELIED_ON, _NEEDED = 0.05, 0.1  # of the distance
 _NEARLY_COMPLETE = 0.01
 _MANY, _FEWEST = 0.1, 3  # of the rows to predict: each fallback takes as long to fit as the model
 _MORE_OFTEN = 3  # times the training rows' share of gaps
@@ -40,7 +40,8 @@ def prepare(
     if not watched:
         return
     usual = dict(zip(watched, gaps(features, training, watched).mean(axis=0), strict=True))
-    predictor.needed = [each for each in relied_on if usual[each] < _NEARLY_COMPLETE]
+    complete = [each for each in relied_on if usual[each] < _NEARLY_COMPLETE]
+    predictor.needed = [each for each in complete if importance[each] >= _NEEDED]
 
     lacks, is_left = _lacking(features, new, watched)
     count = np.count_nonzero(is_left)
