@@ -100,7 +100,7 @@ class Features:
 
     def label_column(self, table: Table, label: str) -> str:
         """In new rows that must have it."""
-        if self.positions and self.positions.lined_up(table).aliases:
+        if self.lined_up(table).aliases:
             raise ValueError(
                 f"{table.name} has one column fewer than the training rows, and no names: "
                 f"add the labels as {quote(label)}"

@@ -112,7 +112,7 @@ def _totals(
 ) -> NDArray[np.float64]:
     queries, k = ballots.distances.shape
     if ballots.ties is None:
-        owners = np.arange(queries)[:, None]
+        owners = _owners(ballots)
     else:
         owners, seated = _seats(ballots.ties, k)
         weights = seated if weights is None else weights * seated
