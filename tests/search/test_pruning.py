@@ -26,6 +26,7 @@ def test_the_scan_measures_every_row(queries):
     [
         ("screen", "gaussian", 64, 1),
         ("products", "gaussian", 70, 1),
+        ("products", "offset", 70, 1),
         ("sorted", "gaussian", 64, 1),
         ("inverted", "mostly zero", 200, 1),
         ("projection", "low rank", 64, 0.3),

@@ -149,3 +149,15 @@ def test_a_tile_that_the_cpu_lacks_is_refused(monkeypatch):
     monkeypatch.setenv("NEARKIN_SIMD", "mmx")
     with pytest.raises(ValueError, match=r"'mmx'.*portable"):
         choice.candidates(Kind.DOT)
+
+
+@pytest.mark.parametrize("features", [frozenset(), frozenset({"avx512f"})], ids=["16", "32"])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_products_are_exact_at_either_height(monkeypatch, features, dtype):
+    monkeypatch.setattr(simd, "cpu_features", lambda: features)
+    for width, queries in [(1, 3), (8, 4), (63, 5), (64, 1), (137, 70)]:
+        X, new = awkward("gaussian", width, 333, queries, width)
+        X, new = (X * 50 + 1e6).astype(dtype), new * 50 + 1e6
+        index = index_for("products", X)
+        assert_exact(index.search(new, 4), X, new)
+        assert index.counters.measured < queries * len(X) / 4

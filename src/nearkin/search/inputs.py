@@ -15,16 +15,22 @@ from numpy.typing import NDArray
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.distance import MAX_MAGNITUDE as MAX_MAGNITUDE
 from nearkin.search.kernels.jit import kernel
-from nearkin.search.kernels.matrix import aligned, frozen
-from nearkin.search.kernels.memory import at
+from nearkin.search.kernels.matrix import HUGE_PAGE, PAGED_BYTES, aligned, frozen
+from nearkin.search.kernels.memory import prefetch
 from nearkin.search.kernels.packed import Bits
 from nearkin.search.kernels.subnormals import with_subnormals
+from nearkin.search.kernels.vectors import absolute, bits, load, store
 
 Rows: TypeAlias = Any
 
 MAX_ROWS = 2**31 - 2**16  # kernels number rows and columns with int32
 _EXACT_INTEGERS = 2**53
 _CHUNK_VALUES = 1 << 19  # small enough to be checked from cache right after it is copied
+_FEWEST_FUSED, _LANES, _ALL_LANES, _AHEAD_VALUES = 1 << 15, 16, 0xFFFF, 1024
+_LIMITS: dict[np.dtype[Any], Any] = {
+    np.dtype(np.float32): np.finfo(np.float32).max,
+    np.dtype(np.float64): MAX_MAGNITUDE,
+}
 
 
 def is_sparse(values: Any) -> bool:
@@ -199,11 +205,32 @@ def readable(rows: Rows) -> Rows:
 
 @kernel
 def _copy_checking(values: NDArray[Any], copy: NDArray[Any], limit: float) -> bool:
-    source, target, within = at(values, 0), at(copy, 0), True
-    for i in range(values.size):
-        value = target[i] = source[i]
-        within &= abs(value) <= limit
-    return within
+    whole, within = values.size & -_LANES, -1
+    for i in range(0, whole, _LANES):
+        prefetch(values, i + _AHEAD_VALUES)
+        some = load(values, i, _LANES)
+        store(copy, i, some)
+        within &= bits(absolute(some) <= limit)
+    for i in range(whole, values.size):
+        copy[i] = values[i]
+        within &= -(abs(copy[i]) <= limit)
+    return within & _ALL_LANES == _ALL_LANES
+
+
+def _copied_in_one_pass(rows: NDArray[Any], copy: NDArray[Any], threads: int) -> bool:
+    """False if a value is bad, or there are too few floats to be worth loading a kernel."""
+    if rows.dtype not in _LIMITS or rows.size < _FEWEST_FUSED or not rows.flags.carray:
+        return False
+    source, target, limit, failed = frozen(rows), copy.ravel(), _LIMITS[rows.dtype], []
+    # Two threads in one new huge page would each have the system clear it.
+    size = HUGE_PAGE // rows.itemsize if rows.nbytes >= PAGED_BYTES else _CHUNK_VALUES // 4
+
+    def fill(part: slice) -> None:
+        if not _copy_checking(source[part], target[part], limit):
+            failed.append(part)
+
+    pool.run(fill, pool.slices(rows.size, size), threads if rows.nbytes > HUGE_PAGE else 1)
+    return not failed
 
 
 def private_copy(rows: Rows, name: str, threads: int) -> Rows:
@@ -211,19 +238,13 @@ def private_copy(rows: Rows, name: str, threads: int) -> Rows:
     if not isinstance(rows, np.ndarray):
         return rows
     copy = aligned(rows.shape, kernel_dtype(rows.dtype), to_pages=True)
-    # One pass, where there are enough values to be worth loading a kernel.
-    fused = (
-        rows.dtype in (np.float32, np.float64) and rows.size > _CHUNK_VALUES and rows.flags.carray
-    )
-    limit = rows.dtype.type(min(MAX_MAGNITUDE, float(np.finfo(rows.dtype).max))) if fused else 0
 
     def fill(chunk: slice) -> None:
-        source = rows[chunk]
-        if not (fused and _copy_checking(frozen(source), copy[chunk].ravel(), limit)):
-            copy[chunk] = source
-            check_values(copy[chunk], name, chunk.start)
+        copy[chunk] = rows[chunk]
+        check_values(copy[chunk], name, chunk.start)
 
-    pool.run(fill, chunks(rows), threads)
+    if not _copied_in_one_pass(rows, copy, threads):
+        pool.run(fill, chunks(rows), threads)
     return copy
 
 

@@ -14,7 +14,16 @@ from nearkin.search.kernels.counters import MEASURED
 from nearkin.search.kernels.distance import Pairing, measure
 from nearkin.search.kernels.jit import inline, kernel, routine, short_loops
 from nearkin.search.kernels.memory import Pointer, at, stack
-from nearkin.search.kernels.vectors import bits, keep, load, lowest_bit, splat, store, total
+from nearkin.search.kernels.vectors import (
+    bits,
+    keep,
+    lane_numbers,
+    load,
+    lowest_bit,
+    splat,
+    store,
+    total,
+)
 
 BATCH = 64  # the most rows that one call to `collect` takes
 ORDINARY = 1e299  # a distance beyond this may come from a value that `inputs.py` refuses
@@ -208,6 +217,13 @@ def collect(job: Pointer, query: int, rows: Pointer, count: int) -> bool:
     if kept:
         _merge(job, query, near, near_rows, kept)
     return ordinary
+
+
+@inline
+def batch_from(members: NDArray[np.int32], start: int, room: Pointer) -> Pointer:
+    """The members from `start` on; with no members, a batch of those rows, written in `room`."""
+    store(room, 0, lane_numbers(BATCH) + start)
+    return at(members, start) if members.size else room
 
 
 @routine

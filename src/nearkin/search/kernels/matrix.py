@@ -24,7 +24,8 @@ from nearkin.search.kernels.vectors import (
 )
 
 LANES = 8
-_HUGE_PAGE, _FEWEST_HUGE_PAGES = 1 << 21, 6
+HUGE_PAGE = 1 << 21
+PAGED_BYTES = 6 * HUGE_PAGE
 
 
 class Matrix(NamedTuple):
@@ -46,7 +47,7 @@ def aligned(shape: tuple[int, ...], dtype: Any, *, to_pages: bool = False) -> ND
     With `to_pages` a large one lies in whole huge pages, or each end would be hundreds of faults.
     """
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    unit = _HUGE_PAGE if to_pages and size >= _FEWEST_HUGE_PAGES * _HUGE_PAGE else CACHE_LINE
+    unit = HUGE_PAGE if to_pages and size >= PAGED_BYTES else CACHE_LINE
     raw = np.empty(round_up(size, unit) + unit, np.uint8)
     skip = -raw.__array_interface__["data"][0] % unit
     return raw[skip : skip + size].view(dtype).reshape(shape)

@@ -18,12 +18,11 @@ from nearkin.search.kernels.matrix import as_bytes, frozen
 from nearkin.search.metrics import Metric
 from nearkin.search.results import Neighbors, nothing_found
 from nearkin.search.store.holdings import Holdings
-from nearkin.search.strategies import costs, scan, single
+from nearkin.search.strategies import costs, planner, scan, single
 from nearkin.search.strategies.request import NO_RULES, SearchRequest
 from nearkin.search.strategies.selection import Selection
 from nearkin.search.strategies.strategy import Plan, Workload
 
-_SMALLEST_BUILD = 300e-6  # seconds; no structure is planned and built in less
 _SCANNING_PATIENCE = 0.02  # seconds spent scanning few rows before a structure is considered
 _EXPECTED_REPEATS = 2000  # an index that is searched twice is taken to be in service
 _SELECTIVE = 0.7  # a mask that keeps less than this share may get structures of its own
@@ -127,7 +126,7 @@ class Segment:
         )
         self._count(count)
         if selection is None:
-            scan.Scan().search(request)
+            planner.UNBUILT[plan.strategy].search(request)
         else:
             self._make_room(selection, plan)
             selection.search(plan, request)
@@ -165,10 +164,9 @@ class Segment:
         expected = max(batch, announced, self._asked and max(self._asked, _EXPECTED_REPEATS))
         load = Workload(k, expected, batch)
         kept = int(np.count_nonzero(allowed)) if allowed.size else count
-        if self._whole is None and kept == count and strategy == "auto":
-            plain = Plan("scan", 0, costs.seconds(scan.scan_work(self.data, metric, count, load)))
-            if expected == 1 or plain.total(load) < _SMALLEST_BUILD:
-                return None, plain
+        is_first = self._whole is None and kept == count and strategy == "auto"
+        if is_first and (plain := planner.without_building(self.data, metric, load)):
+            return None, plain
         if self._whole is None:
             self._whole = Selection(self.data, np.arange(count, dtype=np.int32), metric)
         if kept > _SELECTIVE * count or not kept:

@@ -20,7 +20,10 @@ CACHE_BYTES = 1 << 21
 
 
 def seconds(work: Work) -> float:
-    return sum(PRICES[unit] * amount for unit, amount in work.items())
+    total = 0.0
+    for unit, amount in work.items():  # a generator would double what planning a small search takes
+        total += PRICES[unit] * amount
+    return total
 
 
 def together(*parts: Work) -> Work:

@@ -8,9 +8,10 @@ from collections.abc import Container
 
 from nearkin.search.inputs import Rows
 from nearkin.search.metrics import Metric
+from nearkin.search.strategies import costs
 from nearkin.search.strategies.inverted import InvertedStrategy
-from nearkin.search.strategies.products import ProductsStrategy
-from nearkin.search.strategies.scan import ScanStrategy
+from nearkin.search.strategies.products import Products, ProductsStrategy, products_work
+from nearkin.search.strategies.scan import Scan, ScanStrategy, scan_work
 from nearkin.search.strategies.screen import ProjectionStrategy, ScreenStrategy, SortedStrategy
 from nearkin.search.strategies.strategy import Plan, RowSurvey, Strategy, Workload
 from nearkin.search.strategies.tree import TreeStrategy
@@ -28,10 +29,28 @@ STRATEGIES: dict[str, Strategy] = {
         ProjectionStrategy(),
     )
 }
+UNBUILT = {"scan": Scan(), "products": Products()}
+_SMALLEST_BUILD = 300e-6  # seconds; no structure is planned and built in less
+_REPAYING = 2  # new memory slows a first encoding, and the codes must still be searched
 
 
 def applicable(data: Rows, metric: Metric) -> list[str]:
     return [name for name, strategy in STRATEGIES.items() if strategy.serves(data, metric)]
+
+
+def without_building(data: Rows, metric: Metric, load: Workload) -> Plan | None:
+    """The plan for a search of all rows that is over before anything could be built."""
+    count = data.shape[0]
+    best = Plan("scan", 0, costs.seconds(scan_work(data, metric, count, load)))
+    building = _SMALLEST_BUILD
+    is_long = best.total(load) > costs.PRICES["products: call"]
+    if load.queries == 1:  # from cache, too little is gained to be worth compiling another kernel
+        is_long = costs.stored_bytes(data) > 2 * costs.CACHE_BYTES
+    if is_long and STRATEGIES["products"].serves(data, metric):
+        seconds = costs.seconds(products_work(data, metric, count, load))
+        best = Plan("products", 0, seconds) if seconds < best.query_seconds else best
+        building += _REPAYING * costs.seconds({"screen: encode": count * max(data.shape[1], 16)})
+    return best if load.queries == 1 or best.total(load) < building else None
 
 
 def choose(survey: RowSurvey, load: Workload, built: Container[str], forced: str = "auto") -> Plan:

@@ -1,31 +1,30 @@
 """For a few queries on many rows: float32 dot products, straight from the stored rows.
 
-It builds nothing, and takes little longer than reading the rows once. Let A = |x|^2 + |q|^2,
-u = 2^-24, and n the columns over 16. A product or a square has its n + 4 additions and 3 other
-roundings, so A - 2 x.q is within (2 n + 18) u A of the true square, and its root adds 4 u A. Under
-cosine both sides are made unit vectors, which errs by less. A square too small or too large for
-that gives no bound at all.
+It builds nothing, and takes little longer than reading the rows once. Points are taken from a
+centre among the queries, since the error grows with their length. Let A = |x|^2 + |q|^2, u = 2^-24,
+and n the additions of `dots.py`. A product or a square has 3 other roundings, so A - 2 x.q is
+within (2 n + 11) u A of the true square, and comparing it or taking its root adds 4 u A. Under
+cosine there is no centre and both sides are made unit vectors, which errs by less than
+(2 n + 24) u A in all. A square too small or too large for that gives no bound at all.
 """
 
-import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
-from nearkin.search.kernels import shortlist
-from nearkin.search.kernels.collector import BATCH, Job, collect
+from nearkin.search.kernels import dots, shortlist
+from nearkin.search.kernels.collector import BATCH, Job, batch_from, collect
 from nearkin.search.kernels.counters import COMPARED, LISTED
-from nearkin.search.kernels.jit import callback, inline, kernel, short_loops, unrolled, variant
-from nearkin.search.kernels.matrix import frozen, reader, round_up
-from nearkin.search.kernels.memory import Pointer, at, caller_of, prefetch, share, stack
+from nearkin.search.kernels.jit import inline, kernel, short_loops
+from nearkin.search.kernels.matrix import round_up
+from nearkin.search.kernels.memory import Pointer, at, share, stack
 from nearkin.search.kernels.shortlist import Shortlists, Units, shortlists
 from nearkin.search.kernels.vectors import (
+    Vector,
     bits,
-    convert,
     count_bits,
     keep,
     load,
@@ -34,7 +33,6 @@ from nearkin.search.kernels.vectors import (
     splat,
     square_root,
     store,
-    total,
 )
 from nearkin.search.metrics import Metric, Space
 from nearkin.search.strategies import costs
@@ -45,85 +43,30 @@ from nearkin.search.strategies.strategy import (
     Plan,
     RowSurvey,
     Strategy,
-    Structure,
+    Unbuilt,
     Workload,
 )
 
-_LANES, _GROUP = 16, 4  # columns and queries at a time
-_SUMS, _PRODUCTS = (_GROUP + 1) * _LANES, (_GROUP + 1) * BATCH  # the last is the row's own square
 _SMALLEST_SQUARE, _LARGEST_SQUARE = 2.0**-60, 2.0**60
-_WIDEST, _QUERY_BLOCK, _AHEAD_BYTES = 1 << 16, 64, 8192
-
-_FLOATS, _INDICES = types.CPointer(types.float32), types.CPointer(types.int32)
-_SIGNATURE = types.intp(
-    types.CPointer(types.uint8), types.intp, _INDICES, types.intp, *[_FLOATS] * 2
-)
-_multiply = caller_of(_SIGNATURE)
+_FARTHEST_CENTRE = 2.0**100  # which float32 holds
+_WIDEST, _QUERY_BLOCK = 1 << 16, 64
+_SUMS, _BOUNDS = (1 + _QUERY_BLOCK) * BATCH, 2 * BATCH
 
 
 class _Points(NamedTuple):
-    """Queries in float32, and how to multiply them with the rows."""
-
-    values: NDArray[np.float32]  # (group, step of columns, query, column)
+    factors: dots.Factors
     squares: NDArray[np.float32]  # NaN for one that is out of range
     normalise: int
-    address: int
-
-
-@unrolled(_GROUP + 1)
-def _add_products(query: int, state: Any) -> None:
-    sums, values, queries = state
-    others = values if query == _GROUP else load(queries, query * _LANES, _LANES)
-    store(sums, query * _LANES, multiply_add(values, others, load(sums, query * _LANES, _LANES)))
-
-
-@unrolled(_GROUP + 1)
-def _hand_over(query: int, state: Any) -> None:
-    sums, products = state
-    products[query * BATCH] = total(load(sums, query * _LANES, _LANES))
-    store(sums, query * _LANES, splat(np.float32(0), _LANES))
-
-
-@functools.cache
-def _multiplier(dtype: np.dtype[Any]) -> Any:
-    (read, read_some), itemsize = reader(dtype, _LANES), dtype.itemsize
-
-    @variant(str(dtype))
-    def multiply_rows(
-        raw: Pointer, width: int, rows: Pointer, count: int, queries: Pointer, products: Pointer
-    ) -> int:
-        sums, whole = stack(np.float32, _SUMS), width & -_LANES
-        for first in range(0, _SUMS, _LANES):
-            store(sums, first, splat(np.float32(0), _LANES))
-        for i in range(count):
-            start = rows[i] * width
-            for column in range(0, whole, _LANES):
-                prefetch(raw, (start + column) * itemsize + _AHEAD_BYTES)
-                values = convert(read(raw, start + column), np.float32)
-                _add_products((sums, values, at(queries, column * _GROUP)))
-            if whole < width:
-                values = convert(read_some(raw, start + whole, width - whole), np.float32)
-                _add_products((sums, values, at(queries, whole * _GROUP)))
-            _hand_over((sums, at(products, i)))
-        return count
-
-    return callback(multiply_rows, _SIGNATURE)
 
 
 @inline
-def _write_bounds(points: _Points, query: int, products: Pointer, bounds: Pointer) -> None:
-    """A batch's lower bounds, and then its upper ones."""
-    relative = np.float32((points.values.shape[1] + 16) * 2.0**-23)
-    for row in range(0, BATCH, _LANES):
-        squares = load(products, _GROUP * BATCH + row, _LANES)
-        dots = load(products, query % _GROUP * BATCH + row, _LANES)
-        in_range = (squares > _SMALLEST_SQUARE) & (squares < _LARGEST_SQUARE)
-        if points.normalise:
-            dots, squares = dots / square_root(squares), splat(np.float32(1), _LANES)
-        both = keep(squares + points.squares[query], in_range, math.nan)
-        square, error = multiply_add(dots, -2, both), both * relative
-        store(bounds, row, square_root(maximum(square - error, 0)))  # which passes over NaN
-        store(bounds, BATCH + row, keep(square_root(square + error), both > 0, math.inf))
+def _row_terms(points: _Points, sums: Pointer) -> tuple[Vector, Vector]:
+    """For a batch, the squares, or NaN where out of range, and what multiplies the products."""
+    squares, scales = load(sums, 0, BATCH), splat(np.float32(-2), BATCH)
+    in_range = (squares > _SMALLEST_SQUARE) & (squares < _LARGEST_SQUARE)
+    if points.normalise:
+        squares, scales = splat(np.float32(1), BATCH), scales / square_root(squares)
+    return keep(squares, in_range, math.nan), scales
 
 
 @kernel
@@ -132,24 +75,30 @@ def _search(
 ) -> None:
     short_loops()
     shared_job, shared_lists, data = share(job), share(lists), job.pairing.data
-    products, bounds = stack(np.float32, _PRODUCTS), stack(np.float32, _PRODUCTS)
-    count, k = job.found.rows.shape
+    sums, bounds = stack(np.float32, _SUMS), stack(np.float32, _BOUNDS)
+    room, (count, k) = stack(np.int32, BATCH), job.found.rows.shape
+    relative = np.float32((dots.additions(data.width) + 12) * 2.0**-23)
+    patience = shortlist.patience(k, (stop - start) // 8)
     for query in range(count):
         shortlist.begin(shared_job, lists, query, query, False)
     for low in range(start, stop, BATCH):
-        rows, size = at(members, low), min(BATCH, stop - low)
+        rows, size = batch_from(members, low, room), min(BATCH, stop - low)
+        dots.multiply(data, rows, size, points.factors, sums)
+        squares, scales = _row_terms(points, sums)
+        job.counts[COMPARED] += size * count
         for query in range(count):
-            if query % _GROUP == 0:
-                group = at(points.values, query * points.values.shape[1] * _LANES)
-                _multiply(
-                    points.address, (at(data.raw, 0), data.width, rows, size, group, products)
-                )
-            if shortlist.measured(lists, query) > shortlist.patience(k, (stop - start) // 8):
+            both, reach = squares + points.squares[query], lists.reaches[query]
+            square = multiply_add(load(sums, (1 + query) * BATCH, BATCH), scales, both)
+            least = multiply_add(both, -relative, square)
+            hits = ~bits(least > reach * reach) & ((2 << (size - 1)) - 1)  # which NaN is among
+            if not hits:
+                continue
+            if shortlist.measured(lists, query) > patience:
                 collect(shared_job, query, rows, size)
                 continue
-            _write_bounds(points, query, products, bounds)
-            hits = bits(load(bounds, 0, BATCH) <= lists.reaches[query]) & ((2 << (size - 1)) - 1)
-            job.counts[COMPARED] += size
+            most = multiply_add(both, relative, square)
+            store(bounds, 0, square_root(maximum(least, 0)))
+            store(bounds, BATCH, keep(square_root(most), both > 0, math.inf))
             job.counts[LISTED] += count_bits(hits)
             columns = bounds, at(bounds, BATCH), rows
             shortlist.offer_marked(shared_job, lists, query, query, hits, columns)
@@ -159,36 +108,48 @@ def _search(
         shortlist.settle(shared_job, shared_lists, query, query, True)
 
 
-def _points(queries: NDArray[np.float64], normalise: bool, address: int) -> _Points:
-    count, width = queries.shape
+def _centre(queries: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The median of three, which one outlier does not move."""
+    a, b, c = queries[0], queries[len(queries) // 2], queries[-1]
+    median = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    return np.maximum(np.minimum(median, _FARTHEST_CENTRE), -_FARTHEST_CENTRE)
+
+
+def _points(queries: NDArray[np.float64], normalise: bool, dtype: np.dtype[Any]) -> _Points:
+    centre = np.zeros(1) if normalise else _centre(queries).astype(dots.centre_type(dtype))
+    queries = queries - centre
     squares = np.einsum("ij,ij->i", queries, queries)
     in_range = (squares < _LARGEST_SQUARE) & (squares > (_SMALLEST_SQUARE if normalise else -1))
-    usable, squares = queries[in_range], np.where(in_range, squares, math.nan)
+    if not in_range.all():
+        queries[~in_range], squares[~in_range] = 0, math.nan
     if normalise:
-        usable, squares = usable / np.sqrt(squares[in_range, None]), squares / squares
-    padded = np.zeros((round_up(count, _GROUP), round_up(width, _LANES)), np.float32)
-    padded[np.flatnonzero(in_range), :width] = usable
-    values = padded.reshape(len(padded) // _GROUP, _GROUP, -1, _LANES).swapaxes(1, 2).copy()
-    return _Points(values, squares.astype(np.float32), int(normalise), address)
+        queries, squares = queries / np.sqrt(squares[:, None]), squares / squares
+    return _Points(dots.factors(queries, centre, dtype), squares.astype(np.float32), int(normalise))
 
 
 def _query_work(data: Rows, count: int, batch: int) -> costs.Work:
-    rows = count * round_up(batch, _GROUP) / batch
-    work = {"products: row": rows, "products: value": rows * data.shape[1]}
-    return work | costs.streaming(count * data[0].nbytes, batch)
+    pairs, passes = count * round_up(batch, dots.GROUP) / batch, -(-batch // _QUERY_BLOCK)
+    work = {"products: row": pairs, "products: value": pairs * data.shape[1]}
+    work["products: turned value"] = count * data.shape[1] * passes / batch
+    return work | costs.streaming(count * data.shape[1] * data.itemsize, batch)
 
 
-class Products(Structure):
-    def __init__(self, members: Members) -> None:
-        self._members = frozen(members)
+def products_work(data: Rows, metric: Metric, count: int, load: Workload) -> costs.Work:
+    work = _query_work(data, count, load.batch)
+    work |= costs.measuring(data, metric, load.k)
+    work["products: candidate"] = costs.candidates(load.k, count)
+    work["products: call"] = 1 / load.batch
+    return work
 
+
+class Products(Unbuilt):
     def search(self, request: SearchRequest) -> None:
         data, members, batch = request.data, self._members, request.queries.shape[0]
         is_cosine = request.metric.geometry.space is Space.DIRECTION
         units = Units(ROUND_UP, int(is_cosine), math.inf)
 
         def prepare(queries: Rows) -> RangeSearch:
-            points = _points(queries, is_cosine, _multiplier(data.dtype).address)
+            points = _points(queries, is_cosine, data.dtype)
 
             def run(job: Job, start: int, stop: int) -> None:
                 lists = shortlists(len(queries), request.k, units, burst=BATCH)
@@ -196,8 +157,9 @@ class Products(Structure):
 
             return run
 
-        seconds = costs.seconds(_query_work(data, len(members), batch))
-        request.spread(prepare, Span(len(members), seconds), _QUERY_BLOCK, _QUERY_BLOCK)
+        count = self._count(request)
+        span = Span(count, costs.seconds(_query_work(data, count, batch)))
+        request.spread(prepare, span, _QUERY_BLOCK, _QUERY_BLOCK)
 
 
 class ProductsStrategy(Strategy):
@@ -208,16 +170,8 @@ class ProductsStrategy(Strategy):
         is_dense = isinstance(data, np.ndarray) and data.shape[1] <= _WIDEST
         return is_dense and metric.geometry.has_dot_products
 
-    def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate | None:
-        if rival < math.inf and survey.data.nbytes <= 2 * costs.CACHE_BYTES:
-            return None  # too little to gain for compiling another kernel
-        work = costs.together(
-            _query_work(survey.data, survey.count, load.batch),
-            costs.measuring(survey.data, survey.metric, load.k, scattered=True),
-            {"screen: candidate": costs.candidates(load.k, survey.count)},
-            {"result: neighbour": load.k, "screen: call": 1 / load.batch},
-        )
-        return Estimate({}, work)
+    def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate:
+        return Estimate({}, products_work(survey.data, survey.metric, survey.count, load))
 
     def build(self, survey: RowSurvey, members: Members, plan: Plan, threads: int) -> Products:
         return Products(members)

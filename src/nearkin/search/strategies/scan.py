@@ -5,23 +5,22 @@ from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
-from nearkin.search.kernels.collector import BATCH, Job, collect, merge_into
+from nearkin.search.kernels.collector import BATCH, Job, batch_from, collect, merge_into
 from nearkin.search.kernels.counters import MEASURED
 from nearkin.search.kernels.distance import Pairing, measure
 from nearkin.search.kernels.jit import inline, kernel
 from nearkin.search.kernels.matrix import frozen
 from nearkin.search.kernels.memory import Pointer, at, share, stack
-from nearkin.search.kernels.vectors import lane_numbers, store
 from nearkin.search.metrics import Metric
 from nearkin.search.results import nothing_found
 from nearkin.search.strategies import costs
-from nearkin.search.strategies.request import NO_INTEGERS, Members, SearchRequest, Span
+from nearkin.search.strategies.request import Members, SearchRequest, Span
 from nearkin.search.strategies.strategy import (
     Estimate,
     Plan,
     RowSurvey,
     Strategy,
-    Structure,
+    Unbuilt,
     Workload,
 )
 
@@ -31,12 +30,10 @@ _QUERY_BLOCK = 64
 
 @inline
 def scan_rows(job: Pointer, members: Members, start: int, stop: int) -> bool:
-    """Offer every query the members from `start` to `stop`; with no members, those rows."""
+    """Offer every query the members from `start` to `stop`."""
     rows, ordinary = stack(np.int32, BATCH), True
     while start < stop:  # rows outermost, so that a batch stays in cache for all the queries
-        count = min(BATCH, stop - start)
-        store(rows, 0, lane_numbers(BATCH) + start)
-        batch = at(members, start) if members.size else rows
+        batch, count = batch_from(members, start, rows), min(BATCH, stop - start)
         for query in range(job[0].found.limits.size):
             ordinary &= collect(job, query, batch, count)
         start += count
@@ -54,14 +51,10 @@ def scan_work(data: Rows, metric: Metric, count: int, load: Workload) -> costs.W
     return work | {"scan: candidate": costs.candidates(load.k, count)}
 
 
-class Scan(Structure):
-    def __init__(self, members: Members | None = None) -> None:
-        self._members = members
-
+class Scan(Unbuilt):
     def search(self, request: SearchRequest) -> bool:
         """False if a distance was not ordinary, as `collect` has it."""
-        members = NO_INTEGERS if self._members is None else frozen(self._members)
-        count = request.data.shape[0] if self._members is None else len(members)
+        members, count = self._members, self._count(request)
         ordinary = []
 
         def search_range(job: Job, start: int, stop: int) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from nearkin.search.inputs import Rows
+from nearkin.search.kernels.matrix import frozen
 from nearkin.search.metrics import Metric
 from nearkin.search.strategies import costs
 from nearkin.search.strategies.costs import Work
-from nearkin.search.strategies.request import Members, SearchRequest
+from nearkin.search.strategies.request import NO_INTEGERS, Members, SearchRequest
 
 Finding = TypeVar("Finding")
 
@@ -70,6 +71,16 @@ class Structure:
     def repeatable(self, request: SearchRequest) -> Callable[[], object]:
         """`search` for one float64 query that the caller overwrites, set up once for many calls."""
         return lambda: self.search(request)
+
+
+class Unbuilt(Structure):
+    """What reads the stored rows as they are: all of them, unless it is given some."""
+
+    def __init__(self, members: Members | None = None) -> None:
+        self._members = NO_INTEGERS if members is None else frozen(members)
+
+    def _count(self, request: SearchRequest) -> int:
+        return request.data.shape[0] if self._members is NO_INTEGERS else len(self._members)
 
 
 class Strategy:
