@@ -39,6 +39,8 @@ VARIANTS = {
     "byte-order mark": ("\ufeff" + CLEAN, [2, 3, 4]),
     "utf-16": (CLEAN.encode("utf-16"), [2, 3, 4]),
     "utf-16 big-endian": (("\ufeff" + CLEAN).encode("utf-16-be"), [2, 3, 4]),
+    "utf-16 with no mark": (CLEAN.encode("utf-16-le"), [2, 3, 4]),
+    "utf-32": (CLEAN.encode("utf-32"), [2, 3, 4]),
     "gzip": (gzip.compress(CLEAN.encode()), [2, 3, 4]),
     "semicolons": ("name;size;kind\nann;1.5;a\nlee, bo;NA;\ncy;3;b\n", [2, 3, 4]),
     "tabs": ("name\tsize\tkind\nann\t1.5\ta\nlee, bo\tNA\t\ncy\t3\tb\n", [2, 3, 4]),
@@ -126,10 +128,27 @@ def test_windows_encodings_however_late_they_show(saved, encoding, words):
 
 
 @pytest.mark.parametrize("count", [1, 300])
-@pytest.mark.parametrize("word", ["£12", "naïve", "Tromsø", "5 µg", "± 2", "São Paulo"])
+@pytest.mark.parametrize("word", ["12 €", "naïve", "Tromsø", "5 µg", "± 2", "São Paulo"])
 def test_a_few_accents_are_taken_for_western_ones(saved, word, count):
     path = saved(("n,word\n" + f"1,{word}\n" * count).encode("cp1252"))
     assert files.read(path).frame["word"][0] == word
+
+
+@pytest.mark.parametrize("item", ["tea", "café", "it\u2019s"])
+def test_prices_in_pounds_are_numbers_and_come_back_whatever_is_guessed(saved, tmp_path, item):
+    content = "".join(["item,price\n", *(f"{item},£{n}.50\n" for n in range(40))]).encode("cp1252")
+    table = files.read(saved(content))
+    assert type_columns(table, {"price": None})["price"][1].to_list() == [
+        n + 0.5 for n in range(40)
+    ]
+    files.write(table.frame, tmp_path / "copy.csv", like=table)
+    assert (tmp_path / "copy.csv").read_bytes() == content
+
+
+@pytest.mark.parametrize("order", ["le", "be"])
+def test_a_given_utf_16_has_either_byte_order(saved, order):
+    path = saved("\ufeffa,b\n1,é\n".encode(f"utf-16-{order}"))
+    assert files.read(path, encoding="utf-16").frame.rows() == [("1", "é")]
 
 
 def test_encoding_can_be_given(saved):
@@ -174,7 +193,7 @@ def test_batches_may_end_anywhere(tmp_path_factory, rows, block):
         ("a.csv", "a,b\n" + "1,2\n" * 500 + "3,4,5\n", "row 502: 3 cells under 2"),
         ("a.csv", 'a,b\n"1",2\n"3,4\n5,6\n', "row 3: a cell opens a quote"),
         ("a.csv", 'a,b\n1,2\n"3,4\n5,6\n', "row 3: a cell opens a quote"),
-        ("a.csv", "a,b\n1,2\n".encode("utf-16-le"), "encoding="),
+        ("a.csv", b"\xef\xbb\xbfa,b\n1,\xe9\n", "not utf-8 text near .* encoding="),
         ("a.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "not .*text"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cannot be read as gzip"),
         ("a.parquet", CLEAN, "cannot be read as Parquet"),

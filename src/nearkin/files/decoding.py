@@ -2,50 +2,43 @@
 
 import codecs
 import io
-import itertools
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, TextIO
+from typing import BinaryIO, TextIO
 
-import chardetng_py
+import bytesense
 
 from nearkin.files import limits
 from nearkin.files.errors import FileError, reading_as
 from nearkin.files.source import Source
 from nearkin.messages import option, warn
 
-_BLOCK_BYTES = 1 << 16
-_MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-_FEW_LETTERS = 4  # so few different ones suit any code page, and the Western is the commonest
-# The detector uses the web's names, which stand for Windows' larger versions of these.
-_WINDOWS = {"shift_jis": "cp932", "euc_kr": "cp949", "big5": "cp950"}
+# Unicode, and the code pages that Windows saves text in. Each rarer one would be a way to go wrong.
+_ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"),
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255"),
+    *("cp932", "gb18030", "cp949", "cp950"),
+]
+_HELD_BYTES = 1 << 25  # beyond this, the detector keeps what it has read in a temporary file
 
 
-def _guess(block: bytes) -> str:
-    words = b" ".join(dict.fromkeys(re.split(rb"[\0-?]+", block)))  # a repeat is no more evidence
-    region = b"us" if sum(byte > 127 for byte in set(words)) <= _FEW_LETTERS else None
-    codec = codecs.lookup(chardetng_py.detect(words, allow_utf8=True, tld=region)).name
-    return _WINDOWS.get(codec, codec)
+def _guess(stream: BinaryIO, among: list[str]) -> str:
+    found = bytesense.from_fp(stream, cp_isolation=among, use_hints=False, memory_limit=_HELD_BYTES)
+    return found.encoding or among[0]  # in which reading will say where it fails
 
 
-def encoding_of(stream: IO[bytes], name: str, given: str | None = None) -> str:
+def encoding_of(stream: BinaryIO, name: str, given: str | None = None) -> str:
     """The name of a codec that leaves a byte-order mark in the text, where it can be seen."""
-    start = stream.read(4)
-    marked = next((codec for codec in _MARKED if start.startswith("\ufeff".encode(codec))), None)
-    if given:
-        try:
-            "".encode(given)
-        except LookupError:
-            raise FileError(f"{given!r} is not an encoding: give one like utf-8") from None
-        codec = codecs.lookup(given).name.removesuffix("-sig")
-        return marked or f"{codec}-le" if codec in ("utf-16", "utf-32") else codec
-    stream.seek(0)
-    blocks = iter(lambda: stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES), b"")
-    codec = marked or _guess(next(itertools.filterfalse(bytes.isascii, blocks), b""))
-    if not codec.startswith("utf") and b"\0" not in start:
+    try:
+        "".encode(given or "utf-8")
+    except LookupError:
+        raise FileError(f"{given!r} is not an encoding: give one like utf-8") from None
+    codec = codecs.lookup(given or _guess(stream, _ENCODINGS)).name.removesuffix("-sig")
+    if not given and not codec.startswith("utf"):
         warn(f"{name}: read as {codec} text; give {option('encoding')} if its letters look wrong")
-    return codec
+    return (
+        _guess(stream, [f"{codec}-le", f"{codec}-be"]) if codec in ("utf-16", "utf-32") else codec
+    )
 
 
 @contextmanager

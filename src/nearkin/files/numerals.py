@@ -11,7 +11,8 @@ from nearkin.files.table import Table
 OTHER_MARK = {".": ",", ",": "."}
 CURRENCY = (
     r"(?:[A-Z]{1,2}\$|\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR"
-    r"|kr\.?|Rs\.?|Fr\.)"
+    r"|kr\.?|Rs\.?|Fr\."
+    "|[\u0141\u0408\u300d])"  # £, as the code pages that it is mistaken for show it
 )
 _PARTS = (
     rf"^(?<before>[-+(]?) ?(?<currency>{CURRENCY}?) *(?<sign>[-+(]?)"
