@@ -165,3 +165,11 @@ def test_many_queries_with_many_matches(way, kind, share):
     np.testing.assert_array_equal(found.distances, ranked[ranked <= radius])
     if way == "tree":  # few queries are searched twice
         assert index.counters.measured < 1.15 * len(found.rows)
+
+
+def test_rows_that_nearly_tie_do_not_send_the_tree_round_again():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_200, 8)).round() * (1 + np.arange(8) * 3e-4)
+    index = index_for("tree", X[200:], n_jobs=1)
+    assert_exact(index.search(X[:200], 10), X[200:], X[:200])
+    assert index.counters.compared < 200 * 750  # one walk compares about 620 rows

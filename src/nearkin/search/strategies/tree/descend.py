@@ -60,6 +60,7 @@ _DEEPEST = 176  # a child has at most 7/8 of its parent's points, and (8/7)^176 
 _KEY_PLACES = _DEEPEST * FAN
 _NO_KEY = 2**31 - 1
 _PLACES, _TAGS = 16, 256
+_REST = 3  # queries that skip the registers after ties have overflowed them
 _LARGEST_FLOAT = np.float32(3e38)
 _WITH_WEIGHT, _WITH_INVERSE = np.float32(1 + 2.0**-8), np.float32(1 + 2.0**8)
 
@@ -200,6 +201,12 @@ def _answer_in_registers(job: Pointer, nodes: KdNodes, walk: Walk, lists: Shortl
         if kth < trusted:
             limit = min(limit, kth * slope + start)
     count = count_bits(bits(best <= (float_bits(limit) | (_TAGS - 1))))
+    if count == _PLACES:  # the line is loose, which matters among rows that nearly tie
+        kth = bits_float(sorted_keys[k - 1] | (_TAGS - 1))
+        kth = np.sqrt(kth) if walk.kind == _SQUARES else kth
+        shortlist.limit_reach(lists, 0, kth * walk.grow + walk.error)
+        limit = _limit(walk, at(lists.reaches, 0)[0])
+        count = count_bits(bits(best <= (float_bits(limit) | (_TAGS - 1))))
     if count == _PLACES:
         return False
     for place in range(count):
@@ -263,6 +270,7 @@ def descend(
     found, counts = stack(np.float32, LEAF), at(job.counts, 0)
     fits_registers = job.found.rows.shape[1] < _PLACES and norm.looseness == 1
     fits_registers &= not is_restricted(job.rules)
+    resting = 0
     for i in range(points.shape[0]):
         point = at(points, i * stride)
         numbers = reinterpret(at(point, stride - 1), np.int32)
@@ -288,7 +296,9 @@ def descend(
             audiences,
         )
         shortlist.begin(shared_job, lists, 0, query, False)
-        if not (fits_registers and _answer_in_registers(shared_job, nodes, walk, lists)):
+        is_tried, resting = fits_registers and resting == 0, max(resting - 1, 0)
+        if not (is_tried and _answer_in_registers(shared_job, nodes, walk, lists)):
+            resting += _REST * is_tried
             _answer(shared_job, nodes, walk, shared_lists)
         if counts[COMPARED] > most_compared:
             return i + 1
