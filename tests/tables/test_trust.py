@@ -216,13 +216,45 @@ def test_rows_to_fill_that_lack_what_the_model_relies_on_get_a_model_without_it(
     assert f"{share:.0%} of the rows to predict get a model without" in model.describe()
 
 
-def test_an_unforeseen_gap_in_a_column_that_matters_is_unusual():
-    model = TableRegressor("price").fit(houses(600))
-    new = blanked(houses(100, seed=1), 0.5, "volume")
-    with pytest.warns(NearkinWarning, match="such as 'volume', so 50 rows"):
-        unusual = model.predict(new)["unusual"]
-    assert unusual[:50].all()
-    assert unusual[50:].mean() < 0.1
+@pytest.mark.parametrize("learn", [True, False])
+def test_an_unforeseen_gap_in_a_column_that_matters_is_estimated_and_unusual(learn, tmp_path):
+    model = TableRegressor("price", learn=learn).fit(houses(600))
+    new = blanked(houses(200, seed=1), 0.5, "volume")
+    with pytest.warns(NearkinWarning, match="such as 'volume', so 100 rows"):
+        found = model.predict(new)
+    assert found["unusual"][:100].all()
+    assert found["unusual"][100:].mean() < 0.1
+    errors = (found["prediction"] - new["price"]).to_numpy()
+    assert errors[:100].std() < 2  # the price's own deviation is 3.3, and the median gives 6
+    assert model.evaluate(new).r2 == pytest.approx(
+        1 - np.mean(errors**2) / new["price"].var(ddof=0)
+    )
+
+    nearkin.save(model, tmp_path / "model")
+    loaded, record = nearkin.load(tmp_path / "model"), new.drop("price").row(0, named=True)
+    assert loaded.predict(new).equals(found)
+    assert loaded.predict_one(record).prediction == found["prediction"][0]
+    assert loaded.explain(record).prediction == found["prediction"][0]
+
+
+@pytest.mark.parametrize("leak", ["note", "code"])
+def test_a_text_or_one_of_many_codes_that_decides_is_named(leak):
+    random = np.random.default_rng(0)
+    y, size = random.integers(8, size=1500), random.normal(size=1500)
+    words = np.array([a + b + "le" for a in "bcdfghklmp" for b in ("an", "eb", "im", "ot", "ur")])
+    filler = [" ".join(each) for each in random.choice(words[8:], (1500, 6))]
+    table = pl.DataFrame({"size": size + y, "y": y.astype(str)}).with_columns(
+        note=pl.Series(filler) + " " + pl.Series(words[y if leak == "note" else y[::-1]]),
+        code="R"
+        + pl.Series(8 * random.integers(25, size=1500) + (y if leak == "code" else y[::-1])).cast(
+            str
+        ),
+    )
+    with pytest.warns(NearkinWarning, match="alone decides") as caught:
+        TableClassifier("y", k=5, features=["size", "note", "code"]).fit(table)
+    named = [str(each.message) for each in caught if "alone decides" in str(each.message)]
+    assert len(named) == 1
+    assert repr(leak) in named[0]
 
 
 def test_a_graph_does_without_a_decisive_property_as_a_table_does(tickets):

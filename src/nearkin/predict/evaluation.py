@@ -119,7 +119,7 @@ def _new_rows(portion: Portion, truth: NDArray[Any]) -> _Scored:
     """Less those that are copies of training rows."""
     predictor, rows, cells, without = portion
     model = predictor.model
-    points = model.transform.apply(cells)
+    points = model.transform.apply(predictor.filled(cells))
     width = max(model.rule.k, min(scores.LARGEST_DEFAULT_K, model.row_count))
     ballots = model.poll(points, width).ballots
     is_new = ~_copies(predictor, cells, ballots.distances[:, 0] == 0)

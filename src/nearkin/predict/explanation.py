@@ -33,6 +33,7 @@ def explain(predictor: Predictor, cells: Cells, own: int | None, k: int | None) 
             raise ValueError(
                 f"k is {size} but there are only {model.row_count:,} labelled rows: lower k"
             )
+        cells = predictor.filled(cells)
         poll = model.poll(model.transform.apply(cells), size, listed=True)
     else:
         evaluation.check_others(predictor, size)

@@ -15,6 +15,7 @@ from nearkin.columns.features import Features
 from nearkin.columns.measures import Cells
 from nearkin.files import Table
 from nearkin.messages import hushed
+from nearkin.predict.donors import Donors
 from nearkin.predict.predictor import Fallback, Predictor, gaps
 
 Refit = Callable[[list[str], Table, int], Predictor]
@@ -29,7 +30,7 @@ _MORE_OFTEN = 3  # times the training rows' share of gaps
 def prepare(
     predictor: Predictor, training: Cells, new: Table, refit: Refit, fewest: int | None
 ) -> None:
-    """Give the predictor its `needed` columns and its `fallbacks`."""
+    """Give the predictor its `needed` columns, their `donors`, and its `fallbacks`."""
     features, model = predictor.features, predictor.model
     relied_on: list[int] = []
     if "k" in predictor.tuned:  # with a given k, the vote is the user's own
@@ -42,11 +43,15 @@ def prepare(
     usual = dict(zip(watched, gaps(features, training, watched).mean(axis=0), strict=True))
     complete = [each for each in relied_on if usual[each] < _NEARLY_COMPLETE]
     predictor.needed = [each for each in complete if importance[each] >= _NEEDED]
+    if predictor.needed:
+        predictor.donors = Donors.of(training, features.layout, predictor.needed, importance)
 
     lacks, is_left = _lacking(features, new, watched)
     count = np.count_nonzero(is_left)
     fewest = fewest or max(int(_MANY * count), _FEWEST)
-    decisive = [each for each in predictor.decisive if not usual[each]]
+    # A text that decides is often the point of the table, and one in unknown words is unusual.
+    first_text = len(features.all) - len(training.terms)
+    decisive = [each for each in predictor.decisive if each < first_text and not usual[each]]
     sets = [decisive] * bool(decisive) + [[each] for each in relied_on if each not in decisive]
     for columns in (each for each in sets if len(each) < len(features.all)):
         rows = np.flatnonzero(is_left & np.any([lacks[each] for each in columns], axis=0))

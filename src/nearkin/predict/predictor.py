@@ -14,6 +14,7 @@ from nearkin.files import Table
 from nearkin.messages import counted, hushed, quote, warn
 from nearkin.predict import giveaways, scores
 from nearkin.predict.calibration import Intervals, Probabilities, calibrate
+from nearkin.predict.donors import Donors
 from nearkin.predict.model import Model, Progress
 from nearkin.predict.rule import places_held
 from nearkin.predict.scaling import Scaling, is_zero
@@ -105,6 +106,7 @@ class Predictor:
     expected: Expected | None = None
     decisive: list[int] = field(default_factory=list)  # columns that alone decide the label
     needed: list[int] = field(default_factory=list)  # relied on, and hardly ever blank in training
+    donors: Donors | None = None  # of values for gaps in those
     fallbacks: list[Fallback] = field(default_factory=list)  # the first that suits a row answers
 
     @classmethod
@@ -222,6 +224,10 @@ class Predictor:
         zeros = ", or only zeros, which have no direction" * (self.model.index.metric == "cosine")
         return f"has no known value to measure{zeros}"
 
+    def filled(self, cells: Cells) -> Cells:
+        """New rows, with estimates for the needed numbers that they lack."""
+        return cells if self.donors is None else self.donors.fill(cells)
+
     def is_empty(self, cells: Cells, points: Rows | None = None) -> NDArray[np.bool_]:
         """The rows about which nothing is known, so that any neighbours would be arbitrary."""
         if self.model.index.metric != "cosine":
@@ -265,7 +271,7 @@ class Predictor:
         blocks = pool.slices(cells.row_count, max(_BLOCK_PLACES // width, 256))
         parts = []
         for part in [cells] if len(blocks) < 2 else map(cells.take, blocks):
-            points = model.transform.apply(part)
+            points = model.transform.apply(self.filled(part))
             poll = model.poll(points, listed=neighbors, progress=progress)
             answers = self.decide(poll.ballots, probabilities=probabilities)
             answers["empty"] = self.is_empty(part, points)

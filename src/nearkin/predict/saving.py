@@ -13,6 +13,7 @@ from nearkin.files.cells import as_text, unnamed
 from nearkin.predict.calibration import Intervals, Probabilities
 from nearkin.predict.checks import require, vector
 from nearkin.predict.copies import Copies
+from nearkin.predict.donors import Donors
 from nearkin.predict.model import Model
 from nearkin.predict.predictor import Expected, Fallback, Predictor
 from nearkin.predict.recipe import METRICS
@@ -149,6 +150,7 @@ def state(predictor: Predictor) -> dict[str, Any]:
         "usual_distance": predictor.usual_distance,
         "decisive": predictor.decisive,
         "needed": predictor.needed,
+        "donors": predictor.donors and predictor.donors.state(),
         "fallbacks": [
             {"columns": each.columns, "share": each.share, "predictor": state(each.predictor)}
             for each in predictor.fallbacks
@@ -192,6 +194,8 @@ def from_state(saved: Any) -> Predictor:
     predictor = Predictor(features, model, empty, groups, copied, folds, tuned)
     predictor.decisive = _columns(saved["decisive"], features)
     predictor.needed = _columns(saved.get("needed", []), features)
+    if saved.get("donors") is not None:
+        predictor.donors = Donors.from_state(features.layout, saved["donors"])
     fallbacks = saved.get("fallbacks", [])
     if (other := saved.get("without_decisive")) is not None:
         fallbacks = [{"columns": predictor.decisive, "share": 0.0, "predictor": other}]

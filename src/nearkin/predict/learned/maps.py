@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.columns.measures import Cells, Layout
-from nearkin.predict.checks import require, vector
+from nearkin.predict.checks import checked_cells, require, vector
 from nearkin.predict.learned.encoding import Encoding, Sparse
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.jit import inline, kernel, short_loops
@@ -212,14 +212,6 @@ class Learned:
         for each, limit in zip(usual, limits, strict=True):
             vector(each, np.float32, limit, "usual values")
 
-        numbers, codes, *terms = state["typical"]
-        rows = len(codes)
-        require(
-            rows and numbers.shape == (rows, count) and numbers.dtype.kind in "iuf", "typical rows"
-        )
-        vector(codes, np.int32, (rows, len(layout.category_counts)), "typical rows")
-        require((codes < layout.category_counts).all(), "typical rows")
-        wanted = [((rows, width), np.float32) for width in layout.term_counts]
-        require([(each.shape, each.tocsr().dtype) for each in terms] == wanted, "typical rows")
+        typical = checked_cells(state["typical"], layout, "typical rows")
         importance = vector(state["importance"], np.float64, layout.column_count, "importances")
-        return cls(encoding, weights, usual, Cells(numbers, codes, tuple(terms)), importance)
+        return cls(encoding, weights, usual, typical, importance)
