@@ -3,8 +3,9 @@
 A cell is split into its day, time and zone, and Polars parses each by a list of formats.
 """
 
+from collections.abc import Iterator
 from datetime import datetime
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import polars as pl
@@ -237,12 +238,16 @@ def read_dates(
     return Dates(moments, order, years or span_of(moments))
 
 
+def _are_between(numbers: pl.Series, low: int, high: int) -> bool:
+    extremes: Iterator[Any] = (each() for each in (numbers.first, numbers.min, numbers.max))
+    return all(each is None or low <= each <= high for each in extremes)
+
+
 def from_digits(numbers: pl.Series) -> pl.Series | None:
     """Whole numbers as dates, if every one is a day like 20240131."""
     if not numbers.dtype.is_integer() or not numbers.count():
         return None
-    extremes = pl.Series([numbers.min(), numbers.max()], dtype=numbers.dtype).cast(pl.Float64)
-    if not extremes.is_between(19_000_101, 20_991_231).all():
+    if not _are_between(numbers, 19_000_101, 20_991_231):
         return None
     days = numbers.cast(pl.String).str.to_date("%Y%m%d", strict=False)
     return days.cast(DTYPE) if days.count() == numbers.count() else None
@@ -250,8 +255,7 @@ def from_digits(numbers: pl.Series) -> pl.Series | None:
 
 def serial_years(numbers: pl.Series) -> YearSpan | None:
     """The years that some numbers span, if they could all be a spreadsheet's counts of days."""
-    low, high = _SERIAL_RANGE
-    if not numbers.dtype.is_numeric() or not low <= (numbers[0] or low) <= high:
+    if not numbers.dtype.is_numeric() or not _are_between(numbers, *_SERIAL_RANGE):
         return None
     days = from_serials(pl.Series([numbers.min(), numbers.max()]))
     return None if days.has_nulls() else span_of(days)

@@ -11,19 +11,18 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.columns import places, text
+from nearkin.columns.categories import positions, spellings_of, spelt
 from nearkin.columns.kinds import ColumnType, type_columns
 from nearkin.columns.measures import Cells, Layout
 from nearkin.columns.positions import Positions
 from nearkin.files import Table
-from nearkin.files.cells import EXACT_INTEGERS, as_text, fold_text, unnamed
+from nearkin.files.cells import EXACT_INTEGERS, unnamed
 from nearkin.messages import quote
 from nearkin.search import inputs
 
 TEXT = ColumnType("text")
 MICROSECONDS_A_DAY = 86_400e6
 _BLOCK_VALUES = 1 << 19
-# These join blank cells in one category. NA and None do not: they may be Namibia, or no garage.
-_BLANK_CATEGORIES = ["?", "n/a", "#n/a", "<na>", "\\n"]
 
 
 class Feature(NamedTuple):
@@ -137,37 +136,19 @@ class Features:
         """From the typed values of each column."""
         count = len(values[self.names[0]])
         codes = np.empty((count, len(self.categorical)), np.int32)
-        for place, feature in enumerate(self.categorical):
-            codes[:, place] = category_codes(feature, values[feature.name])
+        spellings = spellings_of(spelt(values[each.name]) for each in self.categorical)
+        for place, (feature, found) in enumerate(zip(self.categorical, spellings, strict=True)):
+            assert feature.categories is not None
+            rows = positions(spelt(values[feature.name]), found.cells)
+            codes[:, place] = positions(found.keys, feature.categories).take(rows)
         numbers = (_coordinates(each, values).alias(each.name) for each in self.numeric)
         terms = tuple(weigh_text(each, values[each.name]) for each in self.texts)
         return Cells(_matrix(numbers, (count, int(self.layout.widths.sum()))), codes, terms)
 
 
-def positions(cells: pl.Series, distinct: pl.Series) -> NDArray[np.int32]:
-    """Where each cell is in `distinct`, or -1."""
-    if distinct.is_empty():
-        return np.full(len(cells), -1, np.int32)
-    numbers = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
-    return cells.replace_strict(distinct, numbers, default=-1).cast(pl.Int32).to_numpy()
-
-
-def category_keys(cells: pl.Series) -> pl.Series:
-    """What makes two cells one category: not case or spacing, nor the zeros of 007 or 7.0."""
-    keys = fold_text(cells).str.replace(r"^(-?)0*([0-9]+)(?:[.,]0)?$", "$1$2")
-    return keys.fill_null("").replace(_BLANK_CATEGORIES, "")
-
-
-def category_codes(feature: Feature, cells: pl.Series) -> NDArray[np.int32]:
-    assert feature.categories is not None
-    cells = cells if cells.dtype == pl.String else as_text(cells)
-    spellings = cells.unique()
-    return positions(category_keys(spellings), feature.categories)[positions(cells, spellings)]
-
-
 def tidy_texts(cells: pl.Series) -> tuple[list[str], NDArray[np.int32]]:
     """The distinct cells made tidy, and each cell's place among them."""
-    cells = cells if cells.dtype == pl.String else as_text(cells)
+    cells = spelt(cells)
     spellings = cells.unique()
     return list(map(text.tidy, spellings.to_list())), positions(cells, spellings)
 

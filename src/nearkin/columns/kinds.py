@@ -133,25 +133,29 @@ def _is_mostly(fits: pl.Series) -> bool:
     return bad < good and bad <= max(1, _MISTAKES * fits.count())
 
 
-def _likely_type(text: pl.Series) -> ColumnType | None:
+def _sample(text: pl.Series) -> pl.Series:
+    return text.drop_nulls().gather_every(text.count() // _SAMPLE + 1)
+
+
+def _likely_type(words: pl.Series) -> ColumnType:
     """A cheap look at a sample, so that words are never parsed in full."""
-    sample = text.drop_nulls().gather_every(text.count() // _SAMPLE + 1)
+    sample = _present(_sample(words))
+    if sample.has_nulls():
+        sample = _sample(_present(words))
+    has = pl.first().str.contains
     shapes = {
-        "boolean": f"(?i)^(?:{'|'.join(TRUE + FALSE)})$",
-        "list": lists.SHAPE,
-        "date": dates.SHAPE,
-        times.CLOCK: times.SHAPE,
-        "number": rf"^[^\p{{L}}]{{0,4}}(?:{CURRENCY}[-( ]*)?\d|{bounds.SHAPE}",
+        ColumnType("boolean"): has(f"(?i)^(?:{'|'.join(TRUE + FALSE)})$"),
+        ColumnType("list"): has(lists.SHAPE),
+        ColumnType("date"): has(dates.SHAPE) & ~has(r"^\d{1,3}(?:\.\d{3})+|^\d+$"),
+        ColumnType("number", times.CLOCK): has(times.SHAPE),
+        _NUMBER: has(rf"^[^\p{{L}}]{{0,4}}(?:{CURRENCY}[-( ]*)?\d|{bounds.SHAPE}")
+        & ~has(r"(?i)^(?:\d*(?:1st|2nd|3rd)|\d+th)$"),  # in 1st and 4th the letters are no unit
     }
-    for kind, shape in shapes.items():
-        fits = sample.str.contains(shape)
-        if kind == "date":
-            fits &= ~sample.str.contains(r"^\d{1,3}(?:\.\d{3})+|^\d+$")
-        if kind == "number":  # in 1st and 4th the letters are no unit
-            fits &= ~sample.str.contains(r"(?i)^(?:\d*(?:1st|2nd|3rd)|\d+th)$")
-        if 2 * int(fits.sum()) > len(sample):
-            return ColumnType("number", kind) if kind == times.CLOCK else ColumnType(kind)
-    return None
+    sums = (each.sum().alias(str(number)) for number, each in enumerate(shapes.values()))
+    for kind, fits in zip(shapes, sample.to_frame("cell").select(sums).row(0), strict=True):
+        if 2 * fits > len(sample):
+            return kind
+    return ColumnType("text" if len(sample) else "empty")
 
 
 def _parse(table: Table, column: str, text: pl.Series, like: ColumnType, is_given: bool) -> Typed:
@@ -221,12 +225,12 @@ def _present(words: pl.Series) -> pl.Series:
 def _written(table: Table, column: str, cells: pl.Series, like: ColumnType | None) -> Typed:
     """A column that has to be typed from its text."""
     words = as_text(cells)
+    wanted = like or _likely_type(words)
+    if wanted.kind == "text":
+        return wanted, words
     text = _present(words)
     if not text.count():
         return _all_missing(table, column, like)
-    wanted = like or _likely_type(text)
-    if wanted is None:
-        return ColumnType("text"), words
 
     found, values = _parse(table, column, text, wanted, like is not None)
     if wanted.kind == "number" and wanted.format != times.CLOCK and values.count() < text.count():
@@ -259,8 +263,7 @@ def _written(table: Table, column: str, cells: pl.Series, like: ColumnType | Non
 def _are_dates(cells: pl.Series) -> bool:
     if cells.dtype != pl.String:
         return cells.dtype in (pl.Date, pl.Datetime)
-    text = _present(as_text(cells))
-    return bool(text.count()) and _likely_type(text) == ColumnType("date")
+    return _likely_type(as_text(cells)).kind == "date"
 
 
 def _as_serials(table: Table, column: str, cells: pl.Series, like: ColumnType) -> Typed:

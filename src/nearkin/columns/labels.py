@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.columns.features import positions
+from nearkin.columns.categories import positions
 from nearkin.files import Table
 from nearkin.files.cells import MISSING, as_text, fold_text, only, unnamed
 from nearkin.files.errors import FileError
@@ -118,7 +118,7 @@ def read_labels(
     is_tidied = cells.dtype == pl.String and is_written(table)
     names, keys = as_text(spellings) if is_tidied else spellings, _keys(spellings)
     earlier = names.clear() if known is None else unnamed(known)
-    earlier_keys = _keys(earlier)
+    earlier_keys = keys.clear() if known is None else _keys(earlier)
     if pl.Boolean in (earlier.dtype, cells.dtype):
         keys = keys.str.to_lowercase()
         earlier_keys = earlier_keys.str.to_lowercase()

@@ -6,6 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def take(block: Any, rows: Any) -> Any:
+    """`block[rows]`, which on short rows is several times slower."""
+    is_listed = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+    is_plain = isinstance(block, np.ndarray) and block.flags.c_contiguous
+    return block.take(rows, axis=0) if is_listed and is_plain else block[rows]
+
+
 class Cells(NamedTuple):
     numbers: NDArray[Any]  # (rows, coordinates) of numbers, dates, lists and places; NaN if missing
     codes: NDArray[np.int32]  # (rows, category columns); -1 if not among the training categories
@@ -20,7 +27,8 @@ class Cells(NamedTuple):
         return [self.numbers, self.codes, *self.terms]
 
     def take(self, rows: Any) -> "Cells":
-        return Cells(self.numbers[rows], self.codes[rows], tuple(each[rows] for each in self.terms))
+        numbers, codes, *terms = (take(each, rows) for each in self.blocks)
+        return Cells(numbers, codes, tuple(terms))
 
     def unknown_text(self) -> NDArray[np.float32]:
         """(rows, text columns): the share of each text that is in no training row."""

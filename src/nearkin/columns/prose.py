@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.columns.features import TEXT, Feature, category_keys, tidy_texts
+from nearkin.columns.categories import Spellings
+from nearkin.columns.features import TEXT, Feature, tidy_texts
 from nearkin.columns.text import Vocabulary, tidy
 from nearkin.files.cells import MISSING
 
 _TEXT_NAME = re.compile(r"(.* )?(comment|note|remark)s?")
 _FEWEST_IDS, _MOSTLY_UNIQUE = 5, 0.8
-_PROSE_WORDS = 3.5
+_PROSE_WORDS, _FEWEST_ONCE = 3.5, 3
 _MANY_NAMES, _OFTEN_NEW = 30, 0.02
 _FEWEST_TESTED, _MOST_TESTED, _SHUFFLES, _DEVIATIONS = 24, 3_000, 20, 3.5
 
@@ -26,17 +27,19 @@ class Style(NamedTuple):
 PLAIN = Style(None, False)
 
 
-def style(name: str, cells: pl.Series) -> Style:
+def style(name: str, spellings: Spellings) -> Style:
     """Neither ids nor free text repeat as categories do. `name` is in lower-case words."""
-    spellings = cells.rename("cell").value_counts(name="rows")
-    counts = spellings.group_by(key=category_keys(spellings["cell"])).agg(pl.sum("rows"))
+    is_repeated = len(spellings.keys) < _MANY_NAMES and (spellings.rows == 1).sum() < _FEWEST_ONCE
+    if is_repeated and not _TEXT_NAME.fullmatch(name):
+        return PLAIN
+    counts = pl.DataFrame({"key": spellings.keys, "rows": spellings.rows}).group_by("key").sum()
     counts = counts.filter(~pl.col("key").is_in(MISSING))
     keys = counts["key"]
     rows = int(counts["rows"].sum())
     once = int((counts["rows"] == 1).sum())
     is_prose = keys.str.count_matches(" ").sum() > (_PROSE_WORDS - 1) * len(keys)
     objection = None
-    if is_prose and (once >= max(3, len(keys) / 4) or _TEXT_NAME.fullmatch(name)):
+    if is_prose and (once >= max(_FEWEST_ONCE, len(keys) / 4) or _TEXT_NAME.fullmatch(name)):
         objection = "free text"
     elif once >= max(_FEWEST_IDS, _MOSTLY_UNIQUE * rows):
         objection = "id" if once == len(keys) else "free text"

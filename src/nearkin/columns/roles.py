@@ -9,14 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.columns import marks, places, prose
-from nearkin.columns.features import (
-    TEXT,
-    Feature,
-    Features,
-    as_numbers,
-    category_keys,
-    is_too_large,
-)
+from nearkin.columns.categories import spellings_of
+from nearkin.columns.features import TEXT, Feature, Features, as_numbers, is_too_large
 from nearkin.columns.kinds import ColumnType, other_readings, type_columns
 from nearkin.columns.measures import Cells
 from nearkin.columns.positions import Positions
@@ -71,6 +65,8 @@ class _Labelled(Mapping[str, pl.Series]):
     def __init__(self, columns: dict[str, pl.Series], examples: Examples, widen: bool) -> None:
         self._columns, self._guessed, self._widen = columns, examples.guessed, widen
         self._rows = pl.Series(examples.labelled, dtype=pl.get_index_type())
+        is_whole = all(len(each) == len(self._rows) for each in columns.values())
+        self.has_all = is_whole and self._guessed.keys().isdisjoint(columns)
 
     def __getitem__(self, name: str) -> pl.Series:
         values = self._columns[name]
@@ -107,25 +103,34 @@ def assign_roles(table: Table, examples: Examples, choices: ColumnChoices) -> Ro
     usable: dict[str, Feature] = {}
     last_resorts: dict[str, Feature | None] = {}
     missing = {}
-    for name, (kind, column) in typed.items():
-        everything, own = unnamed(column), values[name]
-        missing[name] = own.null_count()
-        if reason := _flatness(kind, own, choices.as_given):
+    worded = [name for name, (kind, _) in typed.items() if kind.kind in ("text", "boolean")]
+    spellings = spellings_of(values[name] for name in worded)
+    in_all_rows = spellings_of(columns[name] for name in worded)
+    for name, (kind, _) in typed.items():
+        everything, own = columns[name], values[name]
+        missing[name], categories, style = own.null_count(), None, prose.PLAIN
+        if kind.kind in ("text", "boolean"):
+            found = next(spellings)
+            categories = found.keys.unique().sort()
+            found = found if values.has_all else next(in_all_rows)
+            if kind == TEXT and name not in categorical:
+                style = prose.style(_words(name), found)
+        if reason := _flatness(kind, own, categories, choices.as_given):
             left_out[name] = reason
             continue
-        is_text = kind == TEXT and name not in categorical
-        style = prose.style(_words(name), everything) if is_text else prose.PLAIN
         objection = style.objection or (
             kind.format != CLOCK and _is_numbering(name, everything) and "id"
         )
         if style.has_words and (name in forced or prose.tells(own, examples.kinds)):
             usable[name] = prose.feature(name, own)
         elif name in forced or not objection:
-            usable[name] = _feature(table, name, kind, own)
+            usable[name] = _feature(table, name, kind, own, categories)
         else:
             left_out[name] = objection
-            if style.has_words or kind != TEXT:
-                last_resorts[name] = None if style.has_words else _feature(table, name, kind, own)
+            if style.has_words:
+                last_resorts[name] = None
+            elif kind != TEXT:
+                last_resorts[name] = _feature(table, name, kind, own, categories)
     if not usable:  # with nothing else to go by, a run of numbers or a text is what was measured
         usable = {
             name: each or prose.feature(name, values[name]) for name, each in last_resorts.items()
@@ -223,12 +228,14 @@ def _unwanted(table: Table, choices: ColumnChoices, forced: set[str]) -> dict[st
     return reasons
 
 
-def _flatness(kind: ColumnType, values: pl.Series, as_given: bool) -> str | None:
+def _flatness(
+    kind: ColumnType, values: pl.Series, categories: pl.Series | None, as_given: bool
+) -> str | None:
     """Whether a column is empty or constant. A lone value beside blanks may be a tick mark."""
     if not values.count():
         return "empty"
-    if kind.kind in ("text", "boolean"):
-        return "constant" if category_keys(values.unique()).n_unique() == 1 else None
+    if categories is not None:
+        return "constant" if len(categories) == 1 else None
     if kind.kind == "list" or as_given or values.has_nulls():
         return None
     return "constant" if values.min() == values.max() else None
@@ -253,9 +260,11 @@ def _is_numbering(name: str, values: pl.Series) -> bool:
     return bool(is_whole and values.is_unique().all())
 
 
-def _feature(table: Table, name: str, kind: ColumnType, values: pl.Series) -> Feature:
-    if kind.kind in ("text", "boolean"):
-        return Feature(name, kind, categories=category_keys(values.unique()).unique().sort())
+def _feature(
+    table: Table, name: str, kind: ColumnType, values: pl.Series, categories: pl.Series | None
+) -> Feature:
+    if categories is not None:
+        return Feature(name, kind, categories=categories)
     if values.dtype not in (pl.Int64, pl.UInt64, pl.Int128) or not is_too_large(values):
         return Feature(name, kind)
     middle: Any = values.drop_nulls().sort()[values.count() // 2]

@@ -21,6 +21,7 @@ MISSING = frozenset(
     ]
 )
 PADDING = " \t\r\n\x00\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_UNTIDY = r"^$|^[ '=]| $|[^ -~]"
 EXACT_INTEGERS = 2**53
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # all that are exact
 
@@ -75,6 +76,11 @@ def only(values: pl.Series, keep: pl.Series) -> pl.Series:
     return pl.select(pl.when(unnamed(keep)).then(unnamed(values))).to_series().rename(values.name)
 
 
+def _telling(text: pl.Series) -> pl.Series:
+    """The cells that show every spelling: the distinct ones, where those are quick to find."""
+    return text.unique() if len(text) > 1000 and text.head(200).n_unique() < 100 else text
+
+
 def as_text(cells: pl.Series) -> pl.Series:
     """Cells as they are meant: without padding, accents in one form, and null if blank."""
     if cells.dtype.is_float():
@@ -82,7 +88,10 @@ def as_text(cells: pl.Series) -> pl.Series:
         return (
             unnamed(cells).fill_nan(None).cast(pl.String).str.strip_suffix(".0").alias(cells.name)
         )
-    text = flattened(cells).cast(pl.String).str.strip_chars(PADDING)
+    text = flattened(cells).cast(pl.String)
+    if not _telling(text).str.contains(_UNTIDY).any():
+        return text.alias(cells.name)
+    text = text.str.strip_chars(PADDING)
     # Single quotes, and the marks that keep a formula or a code such as 007 as text.
     if (text.str.starts_with("'") | text.str.starts_with('="')).any():
         text = text.str.replace(r"""(?s)^(?:'([^']*)'|'([-+=@].+)|="([^"]*)")$""", "$1$2$3")
@@ -122,7 +131,8 @@ def widened(cells: pl.Series) -> pl.Series:
 
 
 def is_ascii(text: pl.Series) -> bool:
-    return bool((text.str.len_bytes() == text.str.len_chars()).all())
+    cell = pl.first().str
+    return bool(text.to_frame("cell").select((cell.len_bytes() == cell.len_chars()).all()).item())
 
 
 def fold_text(cells: pl.Series) -> pl.Series:

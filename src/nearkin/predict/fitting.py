@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearkin.columns import labels as labelling
 from nearkin.columns import marks, quantities, roles
-from nearkin.columns.features import category_keys
+from nearkin.columns.categories import category_keys
 from nearkin.files import Table
 from nearkin.files.cells import as_text, unnamed
 from nearkin.messages import counted, hushed, option, quote, warn

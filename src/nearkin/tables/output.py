@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.columns.features import positions
+from nearkin.columns.categories import positions
 from nearkin.files import Table
 from nearkin.files.cells import as_text, only, unnamed
 from nearkin.predict.predictor import Answers
