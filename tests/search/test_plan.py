@@ -30,6 +30,14 @@ def test_the_data_decides(kind, width, queries, strategy):
     assert nearkin.Index(X).plan(queries, 10).strategy == strategy
 
 
+def test_manhattan_avoids_codes_that_a_few_columns_make_coarse():
+    X = np.random.default_rng(0).normal(size=(20_000, 40))
+    uneven = X / np.arange(1, 41) ** 1.5
+    X[::1000, 0] = 1e30  # which the codes leave out
+    assert nearkin.Index(X, "manhattan").plan(3000, 50).strategy == "screen"
+    assert nearkin.Index(uneven, "manhattan").plan(3000, 50).strategy == "tree"
+
+
 def test_sparse_batches_get_an_inverted_index():
     X = sparse.random_array((5000, 2000), density=0.005, rng=0)
     assert nearkin.Index(X, "cosine").plan(X, 10).strategy == "inverted"

@@ -246,15 +246,29 @@ def centred(data: Rows, members: Members, metric: Metric) -> Coordinates:
     return Coordinates(geometry.space, width, _padded(centre), scale)
 
 
-def in_byte_range(data: Rows, members: Members) -> Coordinates:
-    """Bring ordinary values to between 0 and 255, by one scale for all columns."""
+class Ranges(NamedTuple):
+    """Of each column's ordinary values."""
+
+    low: NDArray[np.float64]
+    spreads: NDArray[np.float64]
+    are_bytes: bool  # whole numbers, less than 256 apart
+
+
+def ranges_of(data: Rows, members: Members) -> Ranges:
     sample = data[sample_of(members, 256)].astype(np.float64)
     extremity = np.abs(sample - np.sort(sample[::8], axis=0)[len(sample) // 16]).max(axis=1)
     sample = sample[extremity <= 4 * np.quantile(extremity, 0.9)]
     low = sample.min(axis=0)
-    spread = max(float((sample.max(axis=0) - low).max()), 2.0**-1000)
-    if spread <= 255 and (sample == np.rint(sample)).all():  # whole numbers get exact codes
-        if low.min() >= 0 and sample.max() <= 255:
+    spreads = sample.max(axis=0) - low
+    return Ranges(low, spreads, bool(spreads.max() <= 255 and (sample == np.rint(sample)).all()))
+
+
+def in_byte_range(data: Rows, members: Members) -> Coordinates:
+    """Bring ordinary values to between 0 and 255, by one scale for all columns."""
+    low, spreads, are_bytes = ranges_of(data, members)
+    if are_bytes:  # which get exact codes
+        if low.min() >= 0 and (low + spreads).max() <= 255:
             low[:] = 0
         return Coordinates(Space.PLAIN, len(low), _padded(low), 1.0)
+    spread = max(float(spreads.max()), 2.0**-1000)
     return Coordinates(Space.PLAIN, len(low), _padded(low - spread / 8), 204 / spread)

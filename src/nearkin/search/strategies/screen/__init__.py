@@ -34,6 +34,7 @@ _NARROWEST_PROJECTION = 96
 _FLAT = 0.6  # effective rank over width, above which no projection helps
 _SURVIVORS_OVER_TRIAL = 4  # by the counters: 1.4 on Gaussian rows, 4 on images and 10 on clusters
 _TERM_BYTES = 4 * TERMS
+_WORTH_A_LOOK = 0.02  # seconds of scanning
 
 
 def _kind(metric: Metric) -> Kind:
@@ -67,10 +68,26 @@ def _code_bytes(survey: RowSurvey) -> int:
     return -(-survey.width // 8) if survey.metric.geometry.is_discrete else survey.width
 
 
-def _survivors(survey: RowSurvey, k: float) -> float:
-    """The codes' error looms large in few columns, where neighbours are close, and in very many."""
-    error_over_distance = 0.03 * (survey.count / k) ** (1 / survey.width)
-    return k * ((1 + error_over_distance) ** min(survey.width, 4) - 1 + survey.width / 400)
+def _unevenness(survey: RowSurvey) -> tuple[float, float]:
+    """The widest column's spread over the mean one, and the number of columns that matter."""
+    _, spreads, are_bytes = coordinates.ranges_of(survey.data, survey.members)
+    if are_bytes or not spreads.any():
+        return 1, survey.width
+    spreads = spreads[spreads > 0] / spreads.max()
+    return 1 / spreads.mean(), spreads.sum() ** 2 / np.square(spreads).sum()
+
+
+def _survivors(survey: RowSurvey, k: float, rival: float = math.inf) -> float:
+    """The codes' error looms large in few columns, where neighbours are close, and in very many.
+
+    Under manhattan every column adds an error in steps of the widest, however little it varies.
+    """
+    coarseness, columns = 1.0, float(survey.width)
+    if _kind(survey.metric) is Kind.LEVELS and rival > _WORTH_A_LOOK:
+        coarseness, columns = survey.learn(_unevenness)
+    error_over_distance = 0.03 * coarseness * (survey.count / k) ** (1 / columns)
+    survivors = k * ((1 + error_over_distance) ** min(columns, 4) - 1 + survey.width / 400)
+    return min(survivors, k + survey.count / 16)  # the formula runs high where it is large
 
 
 def _looks_binary(survey: RowSurvey) -> bool:
@@ -95,7 +112,7 @@ class ScreenStrategy(Strategy):
         if rival < math.inf and is_hamming and not survey.learn(_looks_binary):
             return None  # the bound is weak for values other than 0 and 1
         code_bytes = _code_bytes(survey)
-        survivors = _survivors(survey, load.k)
+        survivors = _survivors(survey, load.k, rival)
         return Estimate(
             _encoding(survey, code_bytes), _sweeping(survey, code_bytes, load, survivors)
         )
