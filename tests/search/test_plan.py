@@ -30,6 +30,11 @@ def test_the_data_decides(kind, width, queries, strategy):
     assert nearkin.Index(X).plan(queries, 10).strategy == strategy
 
 
+def test_many_queries_on_few_narrow_rows_get_a_tree():
+    X, _ = awkward("gaussian", 0, 3000, 1, 3)
+    assert nearkin.Index(X).plan(500, 5).strategy == "tree"
+
+
 def test_manhattan_avoids_codes_that_a_few_columns_make_coarse():
     X = np.random.default_rng(0).normal(size=(20_000, 40))
     uneven = X / np.arange(1, 41) ** 1.5

@@ -19,7 +19,6 @@ from nearkin.search.question import TOO_FAR, Question
 from nearkin.search.radius import within
 from nearkin.search.results import Matches, Neighbors, merge, without_self
 from nearkin.search.store import Snapshot, Store, concatenate, narrowing
-from nearkin.search.store.segment import SingleUse
 from nearkin.search.strategies import single
 from nearkin.search.strategies.planner import applicable
 from nearkin.search.strategies.strategy import Plan
@@ -330,10 +329,8 @@ class Index:
         self, now: Snapshot, point: NDArray[Any], k: int, where: ArrayLike | None
     ) -> Neighbors | None:
         """None for the full path."""
-        use, allowed = (
-            SingleUse(k, self._metric, self._strategy, self.n_jobs),
-            choices.allowed_rows(now, where),
-        )
+        use = k, self._metric, self._strategy, self.n_jobs
+        allowed = choices.allowed_rows(now, where)
         if allowed is not None and allowed is not (last := self._last_mask):
             if last is None or not np.array_equal(allowed, last):
                 self._last_mask = allowed

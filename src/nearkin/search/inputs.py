@@ -218,8 +218,8 @@ def _copy_checking(values: NDArray[Any], copy: NDArray[Any], limit: float) -> bo
 
 
 def _copied_in_one_pass(rows: NDArray[Any], copy: NDArray[Any], threads: int) -> bool:
-    """False if a value is bad, or there are too few floats to be worth loading a kernel."""
-    if rows.dtype not in _LIMITS or rows.size < _FEWEST_FUSED or not rows.flags.carray:
+    """False if a value is bad, or the rows are not floats in order."""
+    if rows.dtype not in _LIMITS or not rows.flags.carray:
         return False
     source, target, limit, failed = frozen(rows), copy.ravel(), _LIMITS[rows.dtype], []
     # Two threads in one new huge page would each have the system clear it.
@@ -237,6 +237,10 @@ def private_copy(rows: Rows, name: str, threads: int) -> Rows:
     """Checked, readable rows that nobody else can change."""
     if not isinstance(rows, np.ndarray):
         return rows
+    if rows.size < _FEWEST_FUSED:  # too few to be worth aligning, or loading a kernel
+        copy = np.array(rows, kernel_dtype(rows.dtype), order="C")
+        check_values(copy, name)
+        return copy
     copy = aligned(rows.shape, kernel_dtype(rows.dtype), to_pages=True)
 
     def fill(chunk: slice) -> None:

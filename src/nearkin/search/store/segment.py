@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
+from nearkin.search.kernels.collector import Rules
 from nearkin.search.kernels.counters import MEASURED
 from nearkin.search.kernels.matrix import as_bytes, frozen
 from nearkin.search.metrics import Metric
 from nearkin.search.results import Neighbors, nothing_found
 from nearkin.search.store.holdings import Holdings
 from nearkin.search.strategies import costs, planner, scan, single
-from nearkin.search.strategies.request import NO_RULES, SearchRequest
+from nearkin.search.strategies.request import NO_INTEGERS, NO_RULES, SearchRequest
 from nearkin.search.strategies.selection import Selection
 from nearkin.search.strategies.strategy import Plan, Workload
 
@@ -29,13 +30,8 @@ _SELECTIVE = 0.7  # a mask that keeps less than this share may get structures of
 _NOTHING = Neighbors(np.empty((1, 0)), np.empty((1, 0), np.int64))
 
 
-class SingleUse(NamedTuple):
-    """All that the plan for single points depends on."""
-
-    k: int
-    metric: Metric
-    strategy: str
-    n_jobs: int | None
+# All that the plan for single points depends on: k, the metric, the strategy and n_jobs.
+SingleUse = tuple[int, Metric, str, int | None]
 
 
 class _SinglePlan(NamedTuple):
@@ -88,7 +84,7 @@ class Segment:
         (k, metric, strategy, n_jobs), data = use, self.data
         allowed = NO_RULES.allowed if mask is None else frozen(mask[self.span])
         k = min(k, data.shape[0] if mask is None else int(np.count_nonzero(allowed)))
-        rules = NO_RULES._replace(allowed=allowed, first_row=self.first_row)
+        rules = Rules(allowed, NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, self.first_row)
         scanner, is_dense = None, isinstance(data, np.ndarray)
         most, address = single.scanning(metric, data.dtype, data.shape[1]) if is_dense else (0, 0)
         if data.shape[0] < most:

@@ -138,7 +138,7 @@ def products_work(data: Rows, metric: Metric, count: int, load: Workload) -> cos
     work = _query_work(data, count, load.batch)
     work |= costs.measuring(data, metric, load.k)
     work["products: candidate"] = costs.candidates(load.k, count)
-    work["products: call"] = 1 / load.batch
+    work["products: call"] = -(-load.batch // _QUERY_BLOCK) / load.batch
     return work
 
 
