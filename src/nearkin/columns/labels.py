@@ -170,7 +170,10 @@ def without(cells: pl.Series, blanks: Sequence[str]) -> pl.Series:
     """The cells, with null for blank text and for `blanks`."""
     if cells.dtype != pl.String:
         return cells
-    return only(cells, ~as_text(cells).is_in(list(blanks)))
+    text = as_text(cells)
+    if not blanks and text.null_count() == cells.null_count():
+        return cells
+    return only(cells, ~text.is_in(list(blanks)))
 
 
 def lookalikes(names: pl.Series) -> str | None:

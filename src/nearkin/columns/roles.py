@@ -72,7 +72,7 @@ class _Labelled(Mapping[str, pl.Series]):
         values = self._columns[name]
         if name in self._guessed:
             values = only(values, pl.Series(~self._guessed[name]))
-        values = values if len(self._rows) == len(values) else values.gather(self._rows)
+        values = values if len(self._rows) == len(values) else values[self._rows]
         return widened(values) if self._widen else values
 
     def __iter__(self) -> Iterator[str]:
@@ -176,7 +176,9 @@ def _gaps(cells: pl.Series, kind: ColumnType) -> NDArray[np.bool_]:
     if cells.dtype == pl.String:
         blanks = ["", "?", "n/a"] if kind == TEXT else list(MISSING)
         return cells.str.strip_chars().str.to_lowercase().is_in(blanks).fill_null(True).to_numpy()
-    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_null().to_numpy()
+    if cells.dtype.is_float():
+        return np.isnan(cells.to_numpy())
+    return cells.is_null().to_numpy() if cells.has_nulls() else np.zeros(len(cells), bool)
 
 
 def _lacking(
@@ -185,7 +187,7 @@ def _lacking(
     """The columns that nearly all of the `new` rows lack, and not by the chance of any row."""
     if len(new) < _FEWEST_LACKING:
         return []
-    sample = new.frame.gather_every(len(new) // 1000 + 1)
+    sample = new.frame if len(new) < 1000 else new.frame.gather_every(len(new) // 1000 + 1)
     gaps = {
         name: _gaps(unnamed(sample[new.column(name)]), kinds[name])
         for name in kinds

@@ -32,6 +32,8 @@ def delimited_text(values: pl.Series) -> pl.Series:
     Empty text is saved as a pair of quote marks, so text that is only such pairs gains one more.
     Likewise the writer puts an apostrophe before a formula, so text that has one there gains one.
     """
+    if not values.str.contains("^$|^[\"']").any():
+        return values
     return values.str.replace('^((?:"")*)$', '$1""').str.replace(r"^('+\s*[-+=@])", "'$1")
 
 

@@ -64,7 +64,7 @@ def take(values: pl.Series, rows: Numbers) -> pl.Series:
     """The values in the given rows, and null for a row of -1."""
     chosen = pl.Series(rows.astype(np.uint32))
     absent = np.flatnonzero(rows < 0)
-    return values.gather(chosen.scatter(absent, None) if len(absent) else chosen)
+    return values.gather(chosen.scatter(absent, None)) if len(absent) else values[chosen]
 
 
 def assemble(count: int, parts: list[tuple[Numbers, pl.Series]]) -> pl.Series:

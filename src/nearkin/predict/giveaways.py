@@ -33,8 +33,11 @@ def find(training: Training) -> list[int]:
 
     found = []
     for place in np.flatnonzero(layout.widths == 1).tolist():
-        order = np.argsort(cells.numbers[rows, layout.starts[place]], kind="stable")
-        found += [place] * (change(np.diff(targets[order])) <= least + allowed)
+        values = cells.numbers[rows, layout.starts[place]]
+        # Only a stable sort is the same on every CPU, but the quick one rules out most columns.
+        if change(np.diff(targets[np.argsort(values)])) < by_chance / 2:
+            order = np.argsort(values, kind="stable")
+            found += [place] * (change(np.diff(targets[order])) <= least + allowed)
     for place, codes in enumerate(cells.codes[rows].T, len(layout.widths)):
         order = np.argsort(codes, kind="stable")
         steps = np.diff(targets[order])[np.diff(codes[order]) == 0]

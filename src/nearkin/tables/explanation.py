@@ -152,11 +152,12 @@ def explain(fitted: Fitted, row: Table | int, k: int | None) -> Explanation:
         for part in each.parts
     ]
     parts.sort(key=lambda pair: -pair[1])
+    shown = pl.Series(positions, dtype=pl.get_index_type())
     frames = {
         "votes": votes,
         "neighbors": pl.DataFrame(neighbors),
         "columns": pl.DataFrame(parts, ["column", "share"], orient="row"),
-        "values": pl.DataFrame([_beside(row, table, positions, name) for name, _ in parts]),
+        "values": pl.DataFrame([_beside(row, table, shown, name) for name, _ in parts]),
     }
     return Explanation(
         id=name,
@@ -172,14 +173,14 @@ def explain(fitted: Fitted, row: Table | int, k: int | None) -> Explanation:
     )
 
 
-def _beside(row: Table, table: Table, positions: Any, name: str) -> pl.Series:
+def _beside(row: Table, table: Table, positions: pl.Series, name: str) -> pl.Series:
     """A column's cell of the row, then its neighbours'. A saved model has no lists."""
     own = row.cells(row.column(name))
     others = (
-        table.cells(name).gather(positions)
-        if name in table.frame.columns
-        else own.clear(len(positions))
+        table.cells(name)[positions] if name in table.frame.columns else own.clear(len(positions))
     )
+    if own.dtype == others.dtype:
+        return pl.concat([own, others]).alias(name)
     try:
         both = pl.concat([own.to_frame(), others.to_frame()], how="vertical_relaxed").to_series()
     except pl.exceptions.PolarsError:

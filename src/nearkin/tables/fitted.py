@@ -110,7 +110,8 @@ class Fitted:
     def state(self) -> dict[str, Any]:
         """It holds no column that was neither used nor named as the id."""
         study, features = self.study, self.predictor.features
-        table = study.table.take(study.labelled)
+        table = study.table
+        table = table if len(table) == len(study.labelled) else table.take(study.labelled)
         values = table.frame.to_dict() if table.name == SAVED else features.typed(table)
         shown = [
             name for name in features.names if name in values and not values[name].dtype.is_nested()
