@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from nearkin import NearkinWarning, files
 from nearkin.columns.kinds import type_columns
-from nearkin.files import delimited, limits
+from nearkin.files import decoding, delimited, limits
 
 CLEAN = 'name,size,kind\nann,1.5,a\n"lee, bo",NA,\ncy,3,b\n'
 ROWS = [("ann", "1.5", "a"), ("lee, bo", "NA", None), ("cy", "3", "b")]
@@ -158,6 +158,15 @@ def test_encoding_can_be_given(saved):
         files.read(path, encoding="utf-8")
     with pytest.raises(files.FileError, match="'zip' is not an encoding"):
         files.read(path, encoding="zip")
+
+
+def test_a_large_file_needs_no_temporary_folder_once_its_encoding_is_given(saved, monkeypatch):
+    path = saved(CLEAN * 10)
+    monkeypatch.setattr(decoding, "_HELD_BYTES", 64)
+    monkeypatch.setattr("tempfile.tempdir", str(path.parent / "absent"))
+    with pytest.raises(files.FileError, match=r"to the temporary folder .* give encoding="):
+        files.read(path)
+    assert files.read(path, encoding="utf-8").frame.row(0) == ROWS[0]
 
 
 def test_unnamed_repeated_and_pattern_like_names(saved):

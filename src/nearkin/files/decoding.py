@@ -9,7 +9,7 @@ from typing import BinaryIO, TextIO
 import bytesense
 
 from nearkin.files import limits
-from nearkin.files.errors import FileError, reading_as
+from nearkin.files.errors import FileError, reading_as, reason
 from nearkin.files.source import Source
 from nearkin.messages import option, warn
 
@@ -45,7 +45,13 @@ def encoding_of(stream: BinaryIO, name: str, given: str | None = None) -> str:
 def text_of(source: Source) -> Iterator[TextIO]:
     """The file as text, with its own line ends."""
     with open(source.path, "rb") as raw:
-        encoding = encoding_of(raw, source.name, source.options.encoding)
+        try:
+            encoding = encoding_of(raw, source.name, source.options.encoding)
+        except OSError as error:
+            raise FileError(
+                f"cannot copy {source.name} to the temporary folder to find its encoding "
+                f"({reason(error)}): give {option('encoding')}"
+            ) from error
     try:
         with open(source.path, encoding=encoding, newline="") as stream:
             yield stream
