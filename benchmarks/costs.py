@@ -24,9 +24,11 @@ from nearkin.search.strategies import costs
 from nearkin.search.strategies.planner import STRATEGIES
 from nearkin.search.strategies.screen import choice
 from nearkin.search.strategies.screen.tiles import Kind
+from nearkin.search.strategies.selection import Selection
 from nearkin.search.strategies.strategy import RowSurvey, Workload
 
 RANDOM = np.random.default_rng(0)
+ROUNDS = 6  # a shared machine is slow for seconds at a time, which would bend the prices
 TILE_METRICS = {Kind.DOT: "euclidean", Kind.LEVELS: "manhattan", Kind.BITS: "hamming"}
 
 
@@ -62,7 +64,7 @@ def cases():
     yield "scan", "", "minkowski", gaussian(3000, 20), few
     for make, metric, shape in [(bits, "hamming", (30_000, 1024)), (texts, "cosine", (4000, 15))]:
         yield "scan", "", metric, make(*shape), few[1:]
-    for shape in [(3000, 10), (3000, 200), (30_000, 20), (30_000, 500), (400_000, 40)]:
+    for shape in [(3000, 10), (3000, 200), (50_000, 6), (30_000, 500), (400_000, 40)]:
         yield "screen", "", "euclidean", gaussian(*shape), many
     for shape in [(3000, 12), (4000, 100), (100_000, 16), (40_000, 100), (30_000, 500)]:
         yield "products", "", "cosine", gaussian(*shape), [(10, 3), (10, 16), (3, 60), (60, 20)]
@@ -120,8 +122,19 @@ def observe(name, metric, rows, loads):
         yield as_counted(estimate.searching, measured), seconds / len(blocks) / batch
     if estimate.building:
         plan = estimate.plan(name)
-        building = least_seconds(lambda: strategy.build(survey, survey.members, plan, 1), 10)
-        yield estimate.building, building
+
+        def build():
+            selection = Selection(stored, survey.members, index._metric)
+            selection._survey = survey  # whose trials are no part of building
+            selection.built(plan, 1)
+
+        yield estimate.building, least_seconds(build, 10)
+
+
+def observe_all(chosen):
+    for strategy, tile, *case in chosen:
+        os.environ["NEARKIN_SIMD"] = tile
+        yield from observe(strategy, *case)
 
 
 def fit(observations, is_free):
@@ -142,10 +155,9 @@ def main():
     parser.add_argument("--write", action="store_true", help="replace the package's prices")
     parser.add_argument("--tiles", action="store_true", help="fit only the tiles' prices")
     options = parser.parse_args()
-    observations = []
-    for strategy, tile, *case in cases():
-        os.environ["NEARKIN_SIMD"] = tile
-        observations += observe(strategy, *case) if tile or not options.tiles else []
+    chosen = [case for case in cases() if case[1] or not options.tiles]
+    rounds = [list(observe_all(chosen)) for _ in range(ROUNDS)]
+    observations = [min(each, key=lambda pair: pair[1]) for each in zip(*rounds, strict=True)]
     kinds = tuple(kind.value for kind in Kind)
     fitted = fit(observations, lambda unit: unit.startswith(kinds) or not options.tiles)
 

@@ -13,6 +13,7 @@ import numpy as np
 from nearkin.search.inputs import Rows, is_sparse
 from nearkin.search.kernels.matrix import round_up
 from nearkin.search.kernels.packed import Bits, as_flags
+from nearkin.search.kernels.simd import LANES
 from nearkin.search.metrics import Metric, Norm, Space
 from nearkin.search.strategies import coordinates, costs, guessing
 from nearkin.search.strategies.costs import Work
@@ -61,7 +62,8 @@ def _sweeping(survey: RowSurvey, code_bytes: int, load: Workload, survivors: flo
 
 def _encoding(survey: RowSurvey, code_bytes: int) -> Work:
     per_byte = "screen: encode bits" if survey.metric.geometry.is_discrete else "screen: encode"
-    return {"screen: build": 1, "screen: row": survey.count, per_byte: survey.count * code_bytes}
+    encoded = survey.count * round_up(code_bytes, LANES)
+    return {"screen: build": 1, "screen: row": survey.count, per_byte: encoded}
 
 
 def _code_bytes(survey: RowSurvey) -> int:
@@ -143,7 +145,8 @@ class SortedStrategy(ScreenStrategy):
 
     def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate | None:
         count, width = survey.count, survey.width
-        building = {"screen: build": 1, "sorted: row": count, "sorted: encode": count * width}
+        encoded = count * round_up(width, LANES)
+        building = {"screen: build": 1, "sorted: row": count, "sorted: encode": encoded}
         survivors = _survivors(survey, load.k)
         if not sorted_screen.suits(load.k, count, load.batch):
             return Estimate(building, _sweeping(survey, width, load, survivors))
