@@ -173,3 +173,14 @@ def test_rows_that_nearly_tie_do_not_send_the_tree_round_again():
     index = index_for("tree", X[200:], n_jobs=1)
     assert_exact(index.search(X[:200], 10), X[200:], X[:200])
     assert index.counters.compared < 200 * 750  # one walk compares about 620 rows
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_products_measure_no_more_copies_once_a_query_has_enough(metric):
+    X = np.random.default_rng(0).integers(1, 4, (40_000, 2)).astype(np.float32)
+    index = index_for("products", X[:30_000], metric)
+    index.add(X[30_000:])
+    index.remove(np.arange(0, 200, 3))
+    allowed = (np.arange(len(X)) >= 200) | (np.arange(len(X)) % 3 > 0)
+    assert_exact(index.search(X[:8], 20), X, X[:8], metric, allowed=allowed)
+    assert index.counters.measured < 8 * 2_000  # of 4,400 copies or more each

@@ -5,12 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-
-def take(block: Any, rows: Any) -> Any:
-    """`block[rows]`, which on short rows is several times slower."""
-    is_listed = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
-    is_plain = isinstance(block, np.ndarray) and block.flags.c_contiguous
-    return block.take(rows, axis=0) if is_listed and is_plain else block[rows]
+from nearkin.search.inputs import take
 
 
 class Cells(NamedTuple):

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.columns.measures import take
-from nearkin.search.inputs import Rows
+from nearkin.search.inputs import Rows, differing
 from nearkin.search.kernels.jit import inline, kernel
 from nearkin.search.kernels.matrix import frozen
 from nearkin.search.kernels.memory import at, reinterpret
@@ -51,15 +50,6 @@ def fingerprints(blocks: Sequence[Rows]) -> NDArray[np.uint64]:
     return hashes
 
 
-def _differing(block: Rows, one: NDArray[np.int64], other: NDArray[np.int64]) -> NDArray[Any]:
-    """The pairs of rows that are not identical."""
-    first, second = take(block, one), take(block, other)
-    if not isinstance(block, np.ndarray):
-        return (first != second).nonzero()[0]
-    differs = (first != second) & ((first == first) | (second == second))
-    return np.flatnonzero(differs) // max(block.shape[1], 1)
-
-
 def arrange(
     blocks: Sequence[Rows], values: NDArray[Any], groups: NDArray[np.int64] | None = None
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -77,5 +67,5 @@ def arrange(
 
     copies = np.flatnonzero(is_copy)
     for block in [*blocks] if groups is None else [*blocks, groups[:, None]]:
-        is_copy[copies[_differing(block, order[copies - 1], order[copies])]] = False
+        is_copy[copies[differing(block, order[copies - 1], order[copies])]] = False
     return order, np.flatnonzero(~is_copy)

@@ -252,6 +252,23 @@ def private_copy(rows: Rows, name: str, threads: int) -> Rows:
     return copy
 
 
+def take(block: Rows, rows: Any) -> Rows:
+    """`block[rows]`, which on short rows is several times slower."""
+    is_listed = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+    is_plain = isinstance(block, np.ndarray) and block.flags.c_contiguous
+    return block.take(rows, axis=0) if is_listed and is_plain else block[rows]
+
+
+def differing(block: Rows, one: NDArray[Any], other: NDArray[Any]) -> NDArray[Any]:
+    """Which pairs of rows are not identical, perhaps with repeats. NaN equals NaN."""
+    first, second = take(block, one), take(block, other)
+    if not isinstance(block, np.ndarray):
+        return (first != second).nonzero()[0]
+    differs = np.flatnonzero(first != second)
+    first, second = first.ravel()[differs], second.ravel()[differs]
+    return differs[(first == first) | (second == second)] // max(block.shape[1], 1)
+
+
 def in_layout(rows: Rows, *, sparse: bool) -> Rows:
     """The same values, sparse or dense as asked."""
     if is_sparse(rows) == sparse:

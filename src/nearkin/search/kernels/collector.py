@@ -180,6 +180,24 @@ def _not_beyond(distances: Pointer, count: int, limit: float) -> int:
     return ~beyond & ((2 << (count - 1)) - 1) if count else 0
 
 
+@inline
+def _last_place(job: Pointer, query: int) -> tuple[float, int]:
+    """The distance and row that a newcomer must come before. NaN while there is room."""
+    found = job[0].found
+    k = found.distances.shape[1]
+    if at(found.filled, query)[0] < k:
+        return math.nan, 0
+    last = query * k + k - 1
+    return at(found.distances, last)[0], at(found.rows, last)[0] - job[0].rules.first_row
+
+
+@inline
+def is_closed(job: Pointer, query: int, row: int) -> bool:
+    """Whether a query has k exact matches that all come before `row`."""
+    distance, last_row = _last_place(job, query)
+    return distance == 0 and last_row < row
+
+
 @routine
 def collect(job: Pointer, query: int, rows: Pointer, count: int) -> bool:
     """Offer up to `BATCH` rows to a query. False if a distance was NaN or beyond `ORDINARY`."""
@@ -192,6 +210,7 @@ def collect(job: Pointer, query: int, rows: Pointer, count: int) -> bool:
     near, near_rows = stack(np.float64, _PADDED_BATCH), stack(np.int64, _PADDED_BATCH)
     limit = at(found.limits, query)
     plain = not is_restricted(rules) and not rules.next_copy.size
+    last_distance, last_row = _last_place(job, query)
     ordinary = True
     kept = 0
     left = _not_beyond(distances, count, limit[0])
@@ -202,7 +221,7 @@ def collect(job: Pointer, query: int, rows: Pointer, count: int) -> bool:
         ordinary &= distance < ORDINARY
         if plain:
             near[kept], near_rows[kept] = distance, row
-            kept += distance <= limit[0]
+            kept += (distance <= limit[0]) & ((distance != last_distance) | (row < last_row))
             continue
         wanted = found.distances.shape[1]
         while row >= 0 and wanted and distance <= limit[0]:

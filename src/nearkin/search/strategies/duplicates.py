@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.search.inputs import Rows
+from nearkin.search.inputs import Rows, differing, take
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.matrix import frozen
 from nearkin.search.kernels.packed import Bits
@@ -20,6 +20,7 @@ from nearkin.search.strategies.request import Members
 _SAMPLE = 384
 _WORTH_CHAINING = 24  # copies of the average row
 _CHUNK_VALUES = 1 << 18
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _fingerprints(rows: Rows) -> NDArray[Any]:
@@ -30,16 +31,12 @@ def _fingerprints(rows: Rows) -> NDArray[Any]:
     return np.bincount(owners, rows.data * np.sin((rows.indices + 1.0) ** 2), rows.shape[0])
 
 
-def _equal(a: Rows, b: Rows) -> NDArray[np.bool_]:
-    return (a == b).all(axis=1) if isinstance(a, np.ndarray) else np.diff((a != b).indptr) == 0
-
-
-def _values(data: Rows, rows: Members) -> Rows:
-    return data.words[rows].view(np.int32) if isinstance(data, Bits) else data[rows]
+def _values(data: Rows) -> Rows:
+    return data.words.view(np.int32) if isinstance(data, Bits) else data
 
 
 def are_common(data: Rows, members: Members) -> bool:
-    prints = np.sort(_fingerprints(_values(data, sample_of(members, _SAMPLE))))
+    prints = np.sort(_fingerprints(take(_values(data), sample_of(members, _SAMPLE))))
     pairs = int((np.arange(len(prints)) - np.searchsorted(prints, prints)).sum())
     return pairs >= 3 and 2 * pairs * len(members) >= _WORTH_CHAINING * len(prints) ** 2
 
@@ -47,19 +44,24 @@ def are_common(data: Rows, members: Members) -> bool:
 def chain(data: Rows, members: Members, threads: int) -> tuple[Members, NDArray[Any]]:
     """The members that are first among their copies, and each row's next copy or -1."""
     size = _CHUNK_VALUES * data.shape[0] // max(data.size, 1) + 1
-    prints = np.empty(len(members))
+    values, prints = _values(data), np.empty(len(members))
 
     def fingerprint(chunk: slice) -> None:
-        prints[chunk] = _fingerprints(_values(data, members[chunk]))
+        prints[chunk] = _fingerprints(take(values, members[chunk]))
 
     pool.run(fingerprint, pool.slices(len(members), size), threads)
-    order = np.argsort(prints, kind="stable")
-    suspects = np.flatnonzero(prints[order[1:]] == prints[order[:-1]])
-    earlier, later = members[order[suspects]], members[order[suspects + 1]]
+    # A hash above the row's number sorts ten times faster than a stable `argsort`.
+    keys = (prints.view(np.uint64) >> 32 ^ prints.view(np.uint64)) * _ODD >> 31 << 31
+    keys |= members.astype(np.uint64)
+    keys.sort()
+    suspects = np.flatnonzero(keys[1:] ^ keys[:-1] < 1 << 31)
+    rows = keys.astype(np.int32) & 0x7FFFFFFF
+    earlier, later = rows[suspects], rows[suspects + 1]
     next_copy, is_copy = np.full(data.shape[0], -1, np.int32), np.zeros(data.shape[0], bool)
 
     def link(chunk: slice) -> None:
-        same = _equal(_values(data, earlier[chunk]), _values(data, later[chunk]))
+        same = np.ones(chunk.stop - chunk.start, bool)
+        same[differing(values, earlier[chunk], later[chunk])] = False
         next_copy[earlier[chunk][same]], is_copy[later[chunk][same]] = later[chunk][same], True
 
     pool.run(link, pool.slices(len(suspects), size), threads)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import dots, shortlist
-from nearkin.search.kernels.collector import BATCH, Job, batch_from, collect
+from nearkin.search.kernels.collector import BATCH, Job, batch_from, collect, is_closed
 from nearkin.search.kernels.counters import COMPARED, LISTED
 from nearkin.search.kernels.jit import inline, kernel, short_loops
 from nearkin.search.kernels.matrix import round_up
@@ -91,7 +91,7 @@ def _search(
             square = multiply_add(load(sums, (1 + query) * BATCH, BATCH), scales, both)
             least = multiply_add(both, -relative, square)
             hits = ~bits(least > reach * reach) & ((2 << (size - 1)) - 1)  # which NaN is among
-            if not hits:
+            if not hits or is_closed(shared_job, query, rows[0]):  # members ascend
                 continue
             if shortlist.measured(lists, query) > patience:
                 collect(shared_job, query, rows, size)

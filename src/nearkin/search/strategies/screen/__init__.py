@@ -146,7 +146,7 @@ class SortedStrategy(ScreenStrategy):
     def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate | None:
         count, width = survey.count, survey.width
         encoded = count * round_up(width, LANES)
-        building = {"screen: build": 1, "sorted: row": count, "sorted: encode": encoded}
+        building: Work = {"screen: build": 1, "sorted: row": count, "sorted: encode": encoded}
         survivors = _survivors(survey, load.k)
         if not sorted_screen.suits(load.k, count, load.batch):
             return Estimate(building, _sweeping(survey, width, load, survivors))
