@@ -68,6 +68,8 @@ def cases():
         yield "screen", "", "euclidean", gaussian(*shape), many
     for shape in [(3000, 12), (4000, 100), (100_000, 16), (40_000, 100), (30_000, 500)]:
         yield "products", "", "cosine", gaussian(*shape), [(10, 3), (10, 16), (3, 60), (60, 20)]
+    for shape in [(4000, 300), (60_000, 30)]:
+        yield "products", "", "manhattan", gaussian(*shape), [(10, 3), (10, 60)]
     yield "screen", "", "cosine", gaussian(40_000, 400), many[2:3]
     for shape in [(12_000, 10), (12_000, 100), (80_000, 20), (80_000, 120), (400_000, 40)]:
         yield "sorted", "", "euclidean", gaussian(*shape), [(2, 384), *many[3:]]

@@ -12,7 +12,7 @@ WAYS = {
     "scan": (*EXACT_METRICS, "minkowski"),
     "tree": ("euclidean", "cosine", "manhattan", "chebyshev", "minkowski"),
     "screen": ("euclidean", "cosine", "manhattan", "hamming", "jaccard"),
-    "products": ("euclidean", "cosine"),
+    "products": ("euclidean", "cosine", "manhattan"),
     "sorted": ("euclidean", "cosine"),
     "projection": ("euclidean", "cosine"),
     "inverted": ("euclidean", "cosine"),

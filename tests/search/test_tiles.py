@@ -153,11 +153,12 @@ def test_a_tile_that_the_cpu_lacks_is_refused(monkeypatch):
 
 @pytest.mark.parametrize("features", [frozenset(), frozenset({"avx512f"})], ids=["16", "32"])
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])
-def test_products_are_exact_at_either_height(monkeypatch, features, dtype):
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_products_are_exact_at_either_height(monkeypatch, features, dtype, metric):
     monkeypatch.setattr(simd, "cpu_features", lambda: features)
     for width, queries in [(1, 3), (8, 4), (63, 5), (64, 1), (137, 70)]:
         X, new = awkward("gaussian", width, 333, queries, width)
         X, new = (X * 50 + 1e6).astype(dtype), new * 50 + 1e6
-        index = index_for("products", X)
-        assert_exact(index.search(new, 4), X, new)
+        index = index_for("products", X, metric)
+        assert_exact(index.search(new, 4), X, new, metric)
         assert index.counters.measured < queries * len(X) / 4

@@ -1,5 +1,7 @@
 """Float32 dot products of some queries with a batch of stored rows, and the rows' own squares.
 
+For manhattan they are sums of absolute differences instead, and of the rows' absolute values.
+
 Both sides are taken from a centre before they are rounded to float32.
 
 A piece of the rows is turned on its side, so that each lane is a row: a product is then one
@@ -21,7 +23,15 @@ from nearkin.search.kernels.matrix import Matrix, reader, round_up
 from nearkin.search.kernels.memory import Pointer, at, caller_of, prefetch, reinterpret, stack
 from nearkin.search.kernels.shuffles import transpose
 from nearkin.search.kernels.simd import LANES
-from nearkin.search.kernels.vectors import convert, load, multiply_add, splat, store
+from nearkin.search.kernels.vectors import (
+    Vector,
+    absolute,
+    convert,
+    load,
+    multiply_add,
+    splat,
+    store,
+)
 
 GROUP = 4  # queries at a time
 _STEP, _PIECE = 8, 64  # columns that are turned at a time, and that are held turned
@@ -48,7 +58,9 @@ def centre_type(dtype: np.dtype[Any]) -> Any:
     return np.promote_types(dtype, np.float32).type
 
 
-def factors(queries: NDArray[Any], centre: NDArray[Any], dtype: np.dtype[Any]) -> Factors:
+def factors(
+    queries: NDArray[Any], centre: NDArray[Any], dtype: np.dtype[Any], is_manhattan: bool
+) -> Factors:
     """The queries are already taken from the centre."""
     count, width = queries.shape
     padded = np.zeros((round_up(count, GROUP), width), np.float32)
@@ -57,7 +69,8 @@ def factors(queries: NDArray[Any], centre: NDArray[Any], dtype: np.dtype[Any]) -
     # Eight registers of sums keep a CPU's multipliers busy, and a block takes two without AVX-512.
     blocks = 2 if "avx512f" in simd.cpu_features() else 1
     values = padded.reshape(-1, GROUP, width).swapaxes(1, 2).copy()
-    return Factors(values, padded_centre.view(np.uint8), _multiplier(dtype, blocks).address)
+    multiplier = _multiplier(dtype, blocks, is_manhattan)
+    return Factors(values, padded_centre.view(np.uint8), multiplier.address)
 
 
 @inline
@@ -72,21 +85,36 @@ def multiply(data: Matrix, rows: Pointer, count: int, queries: Factors, sums: Po
     _call(queries.address, (*source, at(queries.centre, 0), at(queries.values, 0), groups, sums))
 
 
-@unrolled(GROUP)
-def _add_square(column: int, state: Any) -> None:
-    parts, block = state
-    values = load(block, column * LANES, LANES)
-    store(parts, column * LANES, multiply_add(values, values, load(parts, column * LANES, LANES)))
+@inline
+def _add_product(values: Vector, query: Any, old: Vector) -> Vector:
+    return multiply_add(values, query, old)
 
 
 @inline
-def _squares(block: Pointer, columns: int) -> Any:
-    parts = stack(np.float32, _TURNED)
-    store(parts, 0, splat(np.float32(0), _TURNED))
-    for column in range(0, columns, GROUP):
-        _add_square((parts, at(block, column * LANES)))
-    first, second = load(parts, 0, LANES), load(parts, LANES, LANES)
-    return (first + second) + (load(parts, 2 * LANES, LANES) + load(parts, 3 * LANES, LANES))
+def _add_difference(values: Vector, query: Any, old: Vector) -> Vector:
+    return old + absolute(values - query)
+
+
+def _sizer(is_manhattan: bool) -> Any:
+    add = _add_difference if is_manhattan else _add_product
+
+    @unrolled(GROUP)
+    def add_column(column: int, state: Any) -> None:
+        parts, block = state
+        values = load(block, column * LANES, LANES)
+        other = splat(np.float32(0), LANES) if is_manhattan else values
+        store(parts, column * LANES, add(values, other, load(parts, column * LANES, LANES)))
+
+    @inline
+    def sizes(block: Pointer, columns: int) -> Vector:
+        parts = stack(np.float32, _TURNED)
+        store(parts, 0, splat(np.float32(0), _TURNED))
+        for column in range(0, columns, GROUP):
+            add_column((parts, at(block, column * LANES)))
+        first, second = load(parts, 0, LANES), load(parts, LANES, LANES)
+        return (first + second) + (load(parts, 2 * LANES, LANES) + load(parts, 3 * LANES, LANES))
+
+    return sizes
 
 
 @inline
@@ -131,15 +159,16 @@ def _turner(dtype: np.dtype[Any]) -> Any:
 
 
 @functools.cache
-def _multiplier(dtype: np.dtype[Any], blocks: int) -> Any:
-    turn, itemsize = _turner(dtype), dtype.itemsize
+def _multiplier(dtype: np.dtype[Any], blocks: int, is_manhattan: bool) -> Any:
+    turn, sizes, itemsize = _turner(dtype), _sizer(is_manhattan), dtype.itemsize
+    add = _add_difference if is_manhattan else _add_product
     height, room, tile_size = blocks * LANES, blocks * _BLOCK, blocks * LANES * GROUP
 
     @unrolled(blocks * GROUP)
     def add_product(pair: int, state: Any) -> None:
         tile, column, queries = state
         values, old = load(column, pair // GROUP * _BLOCK, LANES), load(tile, pair * LANES, LANES)
-        store(tile, pair * LANES, multiply_add(values, queries[pair % GROUP], old))
+        store(tile, pair * LANES, add(values, queries[pair % GROUP], old))
 
     @unrolled(blocks * GROUP)
     def hand_over(pair: int, state: Any) -> None:
@@ -147,7 +176,7 @@ def _multiplier(dtype: np.dtype[Any], blocks: int) -> Any:
         target = at(sums, pair % GROUP * BATCH + pair // GROUP * LANES)
         _accumulate(target, load(tile, pair * LANES, LANES), is_first)
 
-    @variant(f"{dtype}_{blocks}")
+    @variant(f"{dtype}_{blocks}_{is_manhattan}")
     def multiply_rows(
         raw: Pointer,
         width: int,
@@ -172,7 +201,7 @@ def _multiplier(dtype: np.dtype[Any], blocks: int) -> Any:
                 for block in range(blocks):
                     turned, row = at(piece, block * _BLOCK), low + block * LANES
                     turn((raw, at(starts, row), ahead), centre, first, first + columns, turned)
-                    _accumulate(at(sums, row), _squares(turned, columns), first == 0)
+                    _accumulate(at(sums, row), sizes(turned, columns), first == 0)
                 for group in range(groups):
                     store(tile, 0, splat(np.float32(0), tile_size))
                     values = at(queries, (group * width + first) * GROUP)

@@ -251,21 +251,25 @@ class Ranges(NamedTuple):
 
     low: NDArray[np.float64]
     spreads: NDArray[np.float64]
+    deviations: NDArray[np.float64]  # from the median, on average
     are_bytes: bool  # whole numbers, less than 256 apart
 
 
 def ranges_of(data: Rows, members: Members) -> Ranges:
     sample = data[sample_of(members, 256)].astype(np.float64)
-    extremity = np.abs(sample - np.sort(sample[::8], axis=0)[len(sample) // 16]).max(axis=1)
-    sample = sample[extremity <= 4 * np.quantile(extremity, 0.9)]
+    deviations = np.abs(sample - np.sort(sample[::8], axis=0)[len(sample) // 16])
+    extremity = deviations.max(axis=1)
+    is_ordinary = extremity <= 4 * np.quantile(extremity, 0.9)
+    sample = sample[is_ordinary]
     low = sample.min(axis=0)
     spreads = sample.max(axis=0) - low
-    return Ranges(low, spreads, bool(spreads.max() <= 255 and (sample == np.rint(sample)).all()))
+    are_bytes = bool(spreads.max() <= 255 and (sample == np.rint(sample)).all())
+    return Ranges(low, spreads, deviations[is_ordinary].mean(axis=0), are_bytes)
 
 
 def in_byte_range(data: Rows, members: Members) -> Coordinates:
     """Bring ordinary values to between 0 and 255, by one scale for all columns."""
-    low, spreads, are_bytes = ranges_of(data, members)
+    low, spreads, _, are_bytes = ranges_of(data, members)
     if are_bytes:  # which get exact codes
         if low.min() >= 0 and (low + spreads).max() <= 255:
             low[:] = 0

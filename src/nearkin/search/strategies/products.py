@@ -6,6 +6,9 @@ and n the additions of `dots.py`. A product or a square has 3 other roundings, s
 within (2 n + 11) u A of the true square, and comparing it or taking its root adds 4 u A. Under
 cosine there is no centre and both sides are made unit vectors, which errs by less than
 (2 n + 24) u A in all. A square too small or too large for that gives no bound at all.
+
+Under manhattan, A is the sum of both sides' absolute values, and stands in for their squares. It is
+no less than the distance, so rounding the points, the differences and the sum errs by (n + 4) u A.
 """
 
 import math
@@ -34,7 +37,7 @@ from nearkin.search.kernels.vectors import (
     square_root,
     store,
 )
-from nearkin.search.metrics import Metric, Space
+from nearkin.search.metrics import Metric, Norm, Space
 from nearkin.search.strategies import costs
 from nearkin.search.strategies.coordinates import ROUND_UP
 from nearkin.search.strategies.request import Members, RangeSearch, SearchRequest, Span
@@ -57,6 +60,7 @@ class _Points(NamedTuple):
     factors: dots.Factors
     squares: NDArray[np.float32]  # NaN for one that is out of range
     normalise: int
+    is_manhattan: int
 
 
 @inline
@@ -88,17 +92,21 @@ def _search(
         job.counts[COMPARED] += size * count
         for query in range(count):
             both, reach = squares + points.squares[query], lists.reaches[query]
-            square = multiply_add(load(sums, (1 + query) * BATCH, BATCH), scales, both)
+            square = load(sums, (1 + query) * BATCH, BATCH)
+            if not points.is_manhattan:
+                square, reach = multiply_add(square, scales, both), reach * reach
             least = multiply_add(both, -relative, square)
-            hits = ~bits(least > reach * reach) & ((2 << (size - 1)) - 1)  # which NaN is among
+            hits = ~bits(least > reach) & ((2 << (size - 1)) - 1)  # which NaN is among
             if not hits or is_closed(shared_job, query, rows[0]):  # members ascend
                 continue
             if shortlist.measured(lists, query) > patience:
                 collect(shared_job, query, rows, size)
                 continue
-            most = multiply_add(both, relative, square)
-            store(bounds, 0, square_root(maximum(least, 0)))
-            store(bounds, BATCH, keep(square_root(most), both > 0, math.inf))
+            least, most = maximum(least, 0), multiply_add(both, relative, square)
+            if not points.is_manhattan:
+                least, most = square_root(least), square_root(most)
+            store(bounds, 0, least)
+            store(bounds, BATCH, keep(most, both > 0, math.inf))
             job.counts[LISTED] += count_bits(hits)
             columns = bounds, at(bounds, BATCH), rows
             shortlist.offer_marked(shared_job, lists, query, query, hits, columns)
@@ -108,6 +116,14 @@ def _search(
         shortlist.settle(shared_job, shared_lists, query, query, True)
 
 
+def _is_cosine(metric: Metric) -> bool:
+    return metric.geometry.space is Space.DIRECTION
+
+
+def _is_manhattan(metric: Metric) -> bool:
+    return metric.geometry.norm is Norm.SUM
+
+
 def _centre(queries: NDArray[np.float64]) -> NDArray[np.float64]:
     """The median of three, which one outlier does not move."""
     a, b, c = queries[0], queries[len(queries) // 2], queries[-1]
@@ -115,27 +131,30 @@ def _centre(queries: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.maximum(np.minimum(median, _FARTHEST_CENTRE), -_FARTHEST_CENTRE)
 
 
-def _points(queries: NDArray[np.float64], normalise: bool, dtype: np.dtype[Any]) -> _Points:
+def _points(queries: NDArray[np.float64], metric: Metric, dtype: np.dtype[Any]) -> _Points:
+    normalise, is_manhattan = _is_cosine(metric), _is_manhattan(metric)
     centre = np.zeros(1) if normalise else _centre(queries).astype(dots.centre_type(dtype))
     queries = queries - centre
-    squares = np.einsum("ij,ij->i", queries, queries)
+    squares = np.einsum("ij,ij->i", queries, np.sign(queries) if is_manhattan else queries)
     in_range = (squares < _LARGEST_SQUARE) & (squares > (_SMALLEST_SQUARE if normalise else -1))
     if not in_range.all():
         queries[~in_range], squares[~in_range] = 0, math.nan
     if normalise:
         queries, squares = queries / np.sqrt(squares[:, None]), squares / squares
-    return _Points(dots.factors(queries, centre, dtype), squares.astype(np.float32), int(normalise))
+    factors = dots.factors(queries, centre, dtype, is_manhattan)
+    return _Points(factors, squares.astype(np.float32), int(normalise), int(is_manhattan))
 
 
-def _query_work(data: Rows, count: int, batch: int) -> costs.Work:
+def _query_work(data: Rows, metric: Metric, count: int, batch: int) -> costs.Work:
     pairs, passes = count * round_up(batch, dots.GROUP) / batch, -(-batch // _QUERY_BLOCK)
-    work = {"products: row": pairs, "products: value": pairs * data.shape[1]}
+    unit = "products: difference" if _is_manhattan(metric) else "products: value"
+    work = {"products: row": pairs, unit: pairs * data.shape[1]}
     work["products: turned value"] = count * data.shape[1] * passes / batch
     return work | costs.streaming(count * data.shape[1] * data.itemsize, batch)
 
 
 def products_work(data: Rows, metric: Metric, count: int, load: Workload) -> costs.Work:
-    work = _query_work(data, count, load.batch)
+    work = _query_work(data, metric, count, load.batch)
     work |= costs.measuring(data, metric, load.k)
     work["products: candidate"] = costs.candidates(load.k, count)
     work["products: call"] = -(-load.batch // _QUERY_BLOCK) / load.batch
@@ -145,11 +164,10 @@ def products_work(data: Rows, metric: Metric, count: int, load: Workload) -> cos
 class Products(Unbuilt):
     def search(self, request: SearchRequest) -> None:
         data, members, batch = request.data, self._members, request.queries.shape[0]
-        is_cosine = request.metric.geometry.space is Space.DIRECTION
-        units = Units(ROUND_UP, int(is_cosine), math.inf)
+        units = Units(ROUND_UP, int(_is_cosine(request.metric)), math.inf)
 
         def prepare(queries: Rows) -> RangeSearch:
-            points = _points(queries, is_cosine, data.dtype)
+            points = _points(queries, request.metric, data.dtype)
 
             def run(job: Job, start: int, stop: int) -> None:
                 lists = shortlists(len(queries), request.k, units, burst=BATCH)
@@ -158,7 +176,7 @@ class Products(Unbuilt):
             return run
 
         count = self._count(request)
-        span = Span(count, costs.seconds(_query_work(data, count, batch)))
+        span = Span(count, costs.seconds(_query_work(data, request.metric, count, batch)))
         request.spread(prepare, span, _QUERY_BLOCK, _QUERY_BLOCK)
 
 
@@ -168,7 +186,7 @@ class ProductsStrategy(Strategy):
 
     def serves(self, data: Rows, metric: Metric) -> bool:
         is_dense = isinstance(data, np.ndarray) and data.shape[1] <= _WIDEST
-        return is_dense and metric.geometry.has_dot_products
+        return is_dense and (metric.geometry.has_dot_products or _is_manhattan(metric))
 
     def cost(self, survey: RowSurvey, load: Workload, rival: float) -> Estimate:
         return Estimate({}, products_work(survey.data, survey.metric, survey.count, load))

@@ -35,7 +35,7 @@ _NARROWEST_PROJECTION = 96
 _FLAT = 0.6  # effective rank over width, above which no projection helps
 _SURVIVORS_OVER_TRIAL = 4  # by the counters: 1.4 on Gaussian rows, 4 on images and 10 on clusters
 _TERM_BYTES = 4 * TERMS
-_WORTH_A_LOOK = 0.02  # seconds of scanning
+_GAUSSIAN_SPREAD = 8  # the widest of a sample's columns, in mean deviations
 
 
 def _kind(metric: Metric) -> Kind:
@@ -71,25 +71,26 @@ def _code_bytes(survey: RowSurvey) -> int:
 
 
 def _unevenness(survey: RowSurvey) -> tuple[float, float]:
-    """The widest column's spread over the mean one, and the number of columns that matter."""
-    _, spreads, are_bytes = coordinates.ranges_of(survey.data, survey.members)
+    """How much coarser the levels are than on Gaussian rows, and how many columns matter."""
+    _, spreads, deviations, are_bytes = coordinates.ranges_of(survey.data, survey.members)
     if are_bytes or not spreads.any():
         return 1, survey.width
-    spreads = spreads[spreads > 0] / spreads.max()
-    return 1 / spreads.mean(), spreads.sum() ** 2 / np.square(spreads).sum()
+    shares = np.maximum(deviations[spreads > 0] / spreads.max(), 1e-9)
+    return 1 / (_GAUSSIAN_SPREAD * shares.mean()), shares.sum() ** 2 / np.square(shares).sum()
 
 
-def _survivors(survey: RowSurvey, k: float, rival: float = math.inf) -> float:
+def _survivors(survey: RowSurvey, k: float) -> float:
     """The codes' error looms large in few columns, where neighbours are close, and in very many.
 
     Under manhattan every column adds an error in steps of the widest, however little it varies.
     """
-    coarseness, columns = 1.0, float(survey.width)
-    if _kind(survey.metric) is Kind.LEVELS and rival > _WORTH_A_LOOK:
+    coarseness, columns, power = 1.0, float(survey.width), min(survey.width, 4.0)
+    if _kind(survey.metric) is Kind.LEVELS:
         coarseness, columns = survey.learn(_unevenness)
+        power = min(columns, 2 * columns**0.5)
     error_over_distance = 0.03 * coarseness * (survey.count / k) ** (1 / columns)
-    survivors = k * ((1 + error_over_distance) ** min(columns, 4) - 1 + survey.width / 400)
-    return min(survivors, k + survey.count / 16)  # the formula runs high where it is large
+    growth = math.exp(min(power * math.log1p(error_over_distance), 30))
+    return min(k * (growth - 1 + survey.width / 400), survey.count)
 
 
 def _looks_binary(survey: RowSurvey) -> bool:
@@ -113,8 +114,11 @@ class ScreenStrategy(Strategy):
         is_hamming = survey.metric.geometry.space is Space.CELLS
         if rival < math.inf and is_hamming and not survey.learn(_looks_binary):
             return None  # the bound is weak for values other than 0 and 1
+        looking = 2e-4 + survey.width * 1e-6  # seconds, to see how coarse the levels would be
+        if _kind(survey.metric) is Kind.LEVELS and rival < 6 * looking:
+            return None
         code_bytes = _code_bytes(survey)
-        survivors = _survivors(survey, load.k, rival)
+        survivors = _survivors(survey, load.k)
         return Estimate(
             _encoding(survey, code_bytes), _sweeping(survey, code_bytes, load, survivors)
         )
