@@ -31,6 +31,7 @@ STRATEGIES: dict[str, Strategy] = {
 }
 UNBUILT = {"scan": Scan(), "products": Products()}
 _SMALLEST_BUILD = 300e-6  # seconds; no structure is planned and built in less
+_COLUMN_SECONDS = 120e-6  # up to 8 columns: each leaves a small structure less to gain on products
 _REPAYING = 2  # new memory slows a first encoding, and the codes must still be searched
 
 
@@ -49,6 +50,7 @@ def without_building(data: Rows, metric: Metric, load: Workload) -> Plan | None:
     if is_long and STRATEGIES["products"].serves(data, metric):
         seconds = costs.seconds(products_work(data, metric, count, load))
         best = Plan("products", 0, seconds) if seconds < best.query_seconds else best
+        building += _COLUMN_SECONDS * min(data.shape[1], 8)
         building += _REPAYING * costs.seconds({"screen: encode": count * max(data.shape[1], 16)})
     return best if load.queries == 1 or best.total(load) < building else None
 
