@@ -155,7 +155,7 @@ def _query_work(data: Rows, metric: Metric, count: int, batch: int) -> costs.Wor
 
 def products_work(data: Rows, metric: Metric, count: int, load: Workload) -> costs.Work:
     work = _query_work(data, metric, count, load.batch)
-    work |= costs.measuring(data, metric, load.k)
+    work |= costs.measuring(data, metric, load.k, scattered=True)
     work["products: candidate"] = costs.candidates(load.k, count)
     work["products: call"] = -(-load.batch // _QUERY_BLOCK) / load.batch
     return work
