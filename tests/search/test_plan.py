@@ -14,6 +14,14 @@ from nearkin.search.strategies import coordinates, costs
 from nearkin.search.strategies.screen import tiles
 
 
+@pytest.fixture(autouse=True)
+def _the_same_prices_on_every_cpu(monkeypatch):
+    for kind, fastest in [("dot", "avx512vnni"), ("levels", "avx512")]:
+        for unit in [each for each in costs.PRICES if each.startswith(f"{kind} ")]:
+            price = costs.PRICES[f"{kind} {fastest}:{unit.partition(':')[2]}"]
+            monkeypatch.setitem(costs.PRICES, unit, price)
+
+
 @pytest.mark.parametrize(
     ("kind", "width", "queries", "strategy"),
     [
