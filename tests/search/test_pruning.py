@@ -29,7 +29,7 @@ def test_the_scan_measures_every_row(queries):
         ("products", "offset", 70, 1),
         ("sorted", "gaussian", 64, 1),
         ("inverted", "mostly zero", 200, 1),
-        ("projection", "low rank", 64, 0.35),
+        ("projection", "low rank", 64, 0.3),
         ("tree", "gaussian", 3, 0.03),
     ],
 )

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin.columns.categories import positions
+from nearkin.columns.categories import positions, spelt
 from nearkin.files import Table
 from nearkin.files.cells import as_text, only, unnamed
 from nearkin.predict.predictor import Answers
@@ -100,7 +100,7 @@ def _filled(cells: pl.Series, fill: pl.Series) -> pl.Series:
     except (pl.exceptions.PolarsError, ValueError):
         fits = False
     if not fits:
-        cells = cells if cells.dtype == pl.String else as_text(cells)
+        cells = spelt(cells)
         converted = as_text(fill)
     return converted.zip_with(fill.is_not_null(), cells)
 
