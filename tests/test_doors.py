@@ -103,6 +103,8 @@ def test_a_file_has_the_same_blanks_as_a_table_and_as_a_graph():
         pd.Series([2**60 + 1, None, 2**60 + 2], dtype="Int64"),
         pd.Series([True, None, False], dtype="boolean"),
         pd.Series([3, None, 4], dtype="category"),
+        pd.Series([2**60 + 1, None, 2**60 + 2], dtype="Int64").astype("category"),
+        pd.Series([1, None, "2a"], dtype=object),
         pd.Series(["van ", None, " van"]),
         pd.Series([(1, 2), None, "pair"], dtype=object),
         pd.Series([date(2024, 1, 1), None, date(2025, 1, 1)]),
@@ -115,14 +117,32 @@ def test_a_prediction_is_one_of_the_values_given(labels):
     expected = labels[[0, 0, 2]].tolist()
     model = TableClassifier("y", k=1).fit(frame)
     one = [model.predict_one({"x": x}).prediction for x in frame["x"]]
+    graph = Graph.from_frame(frame.iloc[[0, 1, 2, 2]].assign(_id=list("abcd")))
     for found in (
         nearkin.knn(frame[["x"]], labels, frame[["x"]], 1).tolist(),
         model.predict(frame)["prediction"].tolist(),
         model.fill(frame)["y"].tolist(),
         one,
+        [graph.knn(node, "x", "y", 1, metric="euclidean").label for node in "bbd"],
+        graph.classify("x", "y", 1, nodes=list("bbd"), metric="euclidean")["prediction"].tolist(),
     ):
         assert found == expected
         assert list(map(type, found)) == list(map(type, expected))
+
+
+def test_labels_that_a_graph_holds_as_text_come_back_as_they_were():
+    days, network = [date(2024, 1, 1), None, date(2025, 1, 1)], nx.Graph()
+    for key, (x, day, pair) in enumerate(zip([0, 1, 9], days, [(1, "a"), None, 7], strict=True)):
+        network.add_node(key, x=x, day=day, pair=pair)
+    graph = Graph.from_networkx(network)
+    for each in (
+        graph,
+        Graph.from_frame(pl.DataFrame({"id": [0, 1, 2], "x": [0, 1, 9], "day": days})),
+    ):
+        assert each.classify("x", "day", 1, metric="euclidean")["prediction"].to_list() == days[:1]
+    assert graph.knn(0, "x", "pair", 1, metric="euclidean").neighbors[0].label == 7
+    graph.classify("x", "pair", 1, metric="euclidean", write="pair")
+    assert graph.to_networkx().nodes[1]["pair"] == (1, "a")
 
 
 def test_polars_labels_with_a_gap_stay_whole():
@@ -137,6 +157,23 @@ def test_one_long_label_does_not_pad_the_others(container):
     for found in nearkin.knn(rows, y, rows, 1), KNeighborsClassifier(1).fit(rows, y).predict(rows):
         assert found.tolist() == list(y)
         assert found.nbytes < 10_000
+
+
+def test_a_negative_key_names_its_node():
+    network = nx.Graph()
+    network.add_nodes_from((key, {"v": [1, key], "y": str(key)}) for key in (-9, -1, 0, 7))
+    graph = Graph.from_networkx(network)
+    assert graph.knn(-1, "v", "y", 1, metric="euclidean").label == "0"
+    for keys in [-9, 7], np.array([-9, 7]):
+        assert graph.classify("v", "y", 1, nodes=keys)["_id"].to_list() == ["-9", "7"]
+
+
+def test_an_error_about_degrees_names_the_argument():
+    rows, y = np.radians([[51.5, 0], [48.9, 2]]), ["a", "b"]
+    with pytest.raises(ValueError, match=r"^X_new has a latitude of 50"):
+        nearkin.knn(rows, y, [50, 1], 1, metric="haversine")
+    with pytest.raises(ValueError, match=r"^X has a latitude of 50"):
+        KNeighborsClassifier(1, metric="haversine").fit(rows, y).predict([[50, 1]])
 
 
 def test_a_whole_number_names_the_node_that_has_it_as_key_or_id():

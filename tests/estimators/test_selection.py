@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.metrics import cohen_kappa_score, get_scorer, make_scorer
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
-from nearkin import Index, KNeighborsClassifier, KNeighborsClassifierCV
+from nearkin import Index, KNeighborsClassifier, KNeighborsClassifierCV, NearkinWarning
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.integers(1, 4, size=(40, 2))  # many duplicates
@@ -32,6 +33,18 @@ def test_scores_equal_really_refitting(groups, options):
     chosen = KNeighborsClassifier(**model.best_params_, **options).fit(X, Y)
     assert_array_equal(model.predict_proba(X + 0.3), chosen.predict_proba(X + 0.3))
     assert model.kneighbors_graph().nnz == 40 * model.n_neighbors_
+
+
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_copies_do_not_vouch_for_each_other(container, metric):
+    random = np.random.default_rng(1)
+    rows, y = random.normal(size=(300, 4)), random.integers(2, size=300)
+    again = np.r_[0:300, 0:200]
+    model, twice = KNeighborsClassifierCV(metric=metric), container(rows[again])
+    with pytest.warns(NearkinWarning, match="X has 200 copies"):
+        assert model.fit(twice, y[again]).best_score_ < 0.6
+    assert model.fit(twice, y[again], groups=np.arange(500)).best_score_ > 0.85
 
 
 MEANS = ["balanced_accuracy", "f1_micro", "recall_weighted", "recall_macro", "neg_log_loss"]

@@ -129,6 +129,7 @@ def test_copies_do_not_vouch_for_each_other(options, times):
     scores = TableClassifier("y", **options).fit(pl.concat([noise(300)] * times)).evaluate()
     assert scores.accuracy < 0.6
     assert scores.repeats == 300 * (times - 1)
+    assert scores.standard_error == pytest.approx(0.5 / 300**0.5, rel=0.05)
 
 
 @pytest.mark.parametrize("options", [{}, {"k": 1}])
@@ -368,6 +369,14 @@ def test_a_model_file_holds_no_column_that_was_left_out(loans, tmp_path):
         nearkin.load(tmp_path / "m").predict(table[:1], neighbors=True)["neighbors"][0][0]
         == table["email"][0]
     )
+
+
+def test_a_model_file_holds_no_text_of_a_pandas_index(tmp_path):
+    frame = pd.DataFrame({"x": [0, 1, 8, 9], "y": [None, *"abb"]})
+    for index, saved in ([f"{name}@example.org" for name in "pqrs"], 1), ([4, 7, 9, 12], 7):
+        nearkin.save(TableClassifier("y", k=1).fit(frame.set_axis(index)), tmp_path / "m")
+        assert b"example.org" not in (tmp_path / "m").read_bytes()
+        assert nearkin.load(tmp_path / "m").predict_one({"x": 0}).neighbors == [saved]
 
 
 @pytest.mark.parametrize("name", ["NO", "Key"])

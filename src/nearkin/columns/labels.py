@@ -128,8 +128,8 @@ def read_labels(
     elif blank is None:
         blank = written_blanks(table, column, keys, earlier_keys.to_list()) if is_tidied else []
         if blank:
-            named = " and ".join(map(quote, blank))
-            table.warn(f"{table.where(column=column)}: {named} counts as a blank label")
+            named, verb = " and ".join(map(quote, blank)), "count" + "s" * (len(blank) == 1)
+            table.warn(f"{table.where(column=column)}: {named} {verb} as a blank label")
         elif not is_tidied and len(marks := keys.filter(keys.is_in(MARKS))):
             table.warn(
                 f"{table.where(column=column)}: {quote(marks[0])} counts as a label; "

@@ -15,9 +15,11 @@ from nearkin.estimators import scoring, state, validation
 from nearkin.estimators.base import COUNT, VOTING
 from nearkin.estimators.classifier import CountVoting
 from nearkin.estimators.parameters import choosing
-from nearkin.predict import scores
+from nearkin.messages import counted, warn
+from nearkin.predict import repeats, scores
 from nearkin.predict.model import Model
 from nearkin.predict.rule import DEFAULT_TEMPERATURE, ClassWeight, Rule, Weighting
+from nearkin.search import inputs
 from nearkin.sklearn_private import StrOptions, validate_parameter_constraints
 
 SAMPLE_ROWS = 20_000  # enough to hold the standard error of an accuracy under 0.4 points
@@ -34,7 +36,7 @@ class KNeighborsClassifierCV(CountVoting):
 
     Every combination of `metric`, `n_neighbors` and `weights` gets the score that refitting without
     each row in turn would give. Class weights are fixed from all rows. The first of the best
-    combinations then predicts.
+    combinations then predicts. Where many rows are copies of others, a row's copies leave with it.
 
     After `fit`, the choice is in `n_neighbors_`, `weights_`, `metric_`, `best_params_`,
     `best_score_` and `best_index_`. `cv_results_` has an entry for each combination under `params`,
@@ -137,6 +139,8 @@ class KNeighborsClassifierCV(CountVoting):
         for metric in metrics:
             self._build(rows, metric)
             held = scores.hold_out(Model(self._index, labels, rules[0]), scored, sizes[-1], groups)
+            if groups is None and (sets := _copies(rows, held)) is not None:
+                return self._choose(rows, sets)
             X = self._index.take(scored) if callable(self.scoring) else scored
             table = np.stack(
                 [scoring.score(self.scoring, held, labels.names, rule, sizes, X) for rule in rules],
@@ -212,6 +216,20 @@ class KNeighborsClassifierCV(CountVoting):
         state.require(max(sizes) < self.n_samples_fit_, "it tried more neighbours than it has rows")
         state.require(not self.outputs_2d_, "it has several outputs")
         self._report(metrics, sizes, weightings, means, errors)
+
+
+def _copies(rows: Any, held: scores.HeldOut) -> NDArray[np.int64] | None:
+    """Sets of copies to leave out whole, if they could lift a score by its standard error."""
+    if np.count_nonzero(held.ballots.distances[:, 0] == 0) ** 2 <= len(held.rows):
+        return None
+    sets = repeats.sets_of_copies(inputs.as_rows(rows, "X"))
+    if sets is None:
+        return None
+    warn(
+        f"X has {counted(len(sets) - int(sets.max()) - 1, 'copy', 'copies')} of other rows, "
+        "so each row is scored without its copies"
+    )
+    return sets
 
 
 def _default_sizes(count: int, groups: NDArray[np.int64] | None) -> list[int]:

@@ -15,6 +15,7 @@ from sklearn.utils.validation import validate_data
 from nearkin.distributed import is_dask
 from nearkin.predict.targets import as_labels
 from nearkin.search import inputs
+from nearkin.search.metrics import Metric
 
 
 def as_features(estimator: Any, X: Any, *, reset: bool) -> Any:
@@ -43,16 +44,20 @@ def as_features(estimator: Any, X: Any, *, reset: bool) -> Any:
 
 
 def refuse_gaps(X: Any, metric: Any) -> None:
-    """After an index refused X: if NaN or infinity is why, say so in both libraries' words."""
+    """After an index refused X: if a value is why, say so in both libraries' words."""
     if X is None or is_dask(X) or metric == "nan_euclidean":
         return
     try:
-        assert_all_finite(X.tocsr() if inputs.is_sparse(X) else X, input_name="X")
-    except ValueError as summary:
+        rows = inputs.as_rows(X, "X")
+        inputs.check_all(rows, "X", 1)
+        if metric == "haversine" and rows.shape[1] == 2:
+            inputs.check_angles(rows, "X", Metric(metric))
+    except ValueError as place:
         try:
-            inputs.check_all(inputs.as_rows(X, "X"), "X", 1)
-        except ValueError as place:
+            assert_all_finite(X.tocsr() if inputs.is_sparse(X) else X, input_name="X")
+        except ValueError as summary:
             raise ValueError(f"{summary} {place}") from None
+        raise place from None
 
 
 def as_targets(estimator: Any, y: Any) -> NDArray[Any]:

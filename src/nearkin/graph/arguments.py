@@ -69,7 +69,9 @@ def _positions(nodes: Nodes, keys: Any) -> Numbers:
     if not isinstance(keys, pl.Series) and hasattr(keys, "dtype"):
         keys = np.asarray(keys)
     if isinstance(keys, pl.Series) or (isinstance(keys, np.ndarray) and keys.dtype.kind in "iuU"):
-        return nodes.locate(columns.as_property(pl.Series(keys), "nodes"))
+        keys = columns.as_property(pl.Series(keys), "nodes")
+        if not (keys.dtype.is_integer() and (keys < 0).any()):
+            return nodes.locate(keys)
     keys = list(keys)
     kinds = set(map(type, keys))
     if kinds == {str} or (kinds == {int} and min(keys) >= 0 and max(keys) < 2**64):

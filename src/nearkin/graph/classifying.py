@@ -39,6 +39,7 @@ class Arguments(NamedTuple):
 
 class Classified(NamedTuple):
     schema: Schema
+    label: str
     rows: Numbers
     predictions: pl.Series
     tally: Tally
@@ -80,7 +81,8 @@ def classify(nodes: Nodes, keys: Iterable[str | int] | None, asked: Arguments) -
         tally = electorate.elect(rows, rule, share_ties=True).tally
         if faults := electorate.faults(rows):
             warn("; ".join(faults))
-    return Classified(schema, rows, columns.take(labels.alias(""), tally.winners), tally)
+    predictions = columns.take(labels.alias(""), tally.winners)
+    return Classified(schema, settings.label, rows, predictions, tally)
 
 
 def evaluate(nodes: Nodes, asked: Arguments) -> "Evaluation":

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.graph import voters
 from nearkin.graph.nodes import Nodes
+from nearkin.graph.originals import Originals
 from nearkin.graph.voters import COSINE, Comparison, Voters
 from nearkin.predict.rule import Rule
 
@@ -34,7 +35,12 @@ class Election(NamedTuple):
 
 
 def hold(
-    nodes: Nodes, node: str | int, named: str | None, settings: Comparison, rule: Rule
+    nodes: Nodes,
+    node: str | int,
+    named: str | None,
+    settings: Comparison,
+    rule: Rule,
+    originals: Originals,
 ) -> Election:
     """`named` is the schema that the caller's names mention, if any."""
     ((schema, _, rows),) = nodes.by_schema(np.array([nodes.position(node)]))
@@ -45,24 +51,26 @@ def hold(
 
     chosen = outcome.voters[0][outcome.voters[0] >= 0]
     positions = electorate.positions[chosen]
+    codes = [*electorate.classes[chosen].tolist(), *outcome.tally.winners[: len(chosen)].tolist()]
+    labels = originals.values(nodes, settings.label, list(map(electorate.labels.item, codes)))
     neighbors = [
         Neighbor(
             nodes.ids.item(position),
             uuid,
-            electorate.labels.item(code),
+            label,
             1 - distance if settings.metric == COSINE else None,
             distance,
         )
-        for position, uuid, code, distance in zip(
+        for position, uuid, label, distance in zip(
             positions.tolist(),
             nodes.uuids[positions].tolist(),
-            electorate.classes[chosen].tolist(),
+            labels[:-1],
             outcome.distances[0, : len(chosen)].tolist(),
             strict=True,
         )
     ]
     return Election(
-        electorate.labels.item(int(outcome.tally.winners[0])) if neighbors else None,
+        labels[-1] if neighbors else None,
         int(outcome.tally.counts[0]),
         neighbors,
         len(schema.positions) - len(electorate.positions) - (not electorate.votes[rows[0]]),

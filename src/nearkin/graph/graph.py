@@ -26,6 +26,7 @@ from nearkin.graph import (
 from nearkin.graph.columns import Numbers
 from nearkin.graph.election import Election
 from nearkin.graph.nodes import Nodes
+from nearkin.graph.originals import Originals
 from nearkin.predict.rule import Rule, Weighting, check_options
 from nearkin.search.inputs import check_count
 
@@ -49,16 +50,18 @@ class Graph:
         self._nodes = Nodes()
         self._index: Any = None  # of the pandas frame that the first nodes came from
         self._network: Any = None  # the NetworkX graph that they came from
+        self._originals = Originals()
         self._reserved: list[Path] = []  # which a query's writeback must not replace
         self._changing = threading.Lock()
 
-    def __getstate__(self) -> tuple[Nodes, Any, Any]:
+    def __getstate__(self) -> tuple[Any, ...]:
         now = self._nodes
-        return Nodes(now.ids, now.uuids, now.schemas, now.edges), self._index, self._network
+        nodes = Nodes(now.ids, now.uuids, now.schemas, now.edges)
+        return nodes, self._index, self._network, self._originals
 
-    def __setstate__(self, state: tuple[Nodes, Any, Any]) -> None:
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
         Graph.__init__(self)
-        self._nodes, self._index, self._network = state
+        self._nodes, self._index, self._network, self._originals = state
 
     @classmethod
     def _of(cls, nodes: Nodes) -> Self:
@@ -109,7 +112,7 @@ class Graph:
     def from_frame(
         cls, frame: Any, *, edges: Any = None, schema: str | None = None, id: str | None = None
     ) -> Self:
-        """Nodes from a frame, whose columns keep their types.
+        """Nodes from a frame. Its numbers, booleans and lists keep their types.
 
         Parameters
         ----------
@@ -127,6 +130,7 @@ class Graph:
         frame, id = memory.with_index(frame, id)
         links = [] if edges is None else [files.read(memory.edge_frame(edges))]
         graph = cls._of(exports.load([files.read(frame)], links, schema, id, in_memory=True))
+        graph._originals = Originals(frame, graph._nodes)
         if index is not None:  # where some rows were edges, the labels are not the nodes'
             graph._index = index if len(index) == len(graph) else index[:0]
         return graph
@@ -143,9 +147,9 @@ class Graph:
         schema : str, optional
             For nodes that have no `_schema`.
         """
-        nodes, edges = networks.frames(network)
+        nodes, edges, attributes = networks.frames(network)
         graph = cls.from_frame(nodes, edges=edges, schema=schema)
-        graph._network = network.copy()
+        graph._network, graph._originals = network.copy(), Originals(attributes, graph._nodes)
         return graph
 
     def to_networkx(self) -> "nx.Graph":
@@ -156,7 +160,7 @@ class Graph:
         the ids and whose attributes are `_uuid`, `_schema` and the properties that are not null.
         """
         forks.claim_polars()
-        return networks.build(self._nodes, self._network)
+        return networks.build(self._nodes, self._network, self._originals)
 
     def write(self, path: PathLike, *, edges: PathLike | None = None) -> None:
         """Save every node and edge, for `read` to give back.
@@ -253,7 +257,7 @@ class Graph:
         check_options(weights, ties)
         now, rule = self._nodes, Rule(check_count(k), weights, ties)
         named, settings = arguments.comparison(now, properties, label, metric, p, hops)
-        return election.hold(now, node, named, settings, rule)
+        return election.hold(now, node, named, settings, rule, self._originals)
 
     def classify(
         self,
@@ -302,7 +306,11 @@ class Graph:
             found = classifying.classify(now, nodes, asked)
             if write is not None:
                 self._nodes = found.stored_in(now, write)
-        return self._given(found.frame(now), found.schema.positions[found.rows])
+        frame: Any = self._given(found.frame(now), found.schema.positions[found.rows])
+        if found.label not in self._originals:
+            return frame
+        given = self._originals.column(now, found.label, found.predictions.alias("prediction"))
+        return frame.with_columns(given) if self._index is None else frame.assign(prediction=given)
 
     def evaluate(
         self,

@@ -9,19 +9,20 @@ import polars as pl
 from nearkin.files.cells import from_values
 from nearkin.graph import columns
 from nearkin.graph.nodes import Nodes
+from nearkin.graph.originals import Originals
 
 
-def frames(network: Any) -> tuple[pl.DataFrame, list[tuple[str, str]]]:
+def frames(network: Any) -> tuple[pl.DataFrame, list[tuple[str, str]], dict[str, list[Any]]]:
+    """The nodes, the edges, and each attribute's values as they were."""
     if not hasattr(network, "adjacency"):
         raise TypeError(f"{type(network).__name__} is not a NetworkX graph")
     attributes = dict(network.nodes(data=True))
     ids = {key: str(own.get("_id", key)) for key, own in attributes.items()}
     names = {name: None for own in attributes.values() for name in own if name != "_id"}
-    properties = {
-        str(name): _attribute([own.get(name) for own in attributes.values()]) for name in names
-    }
+    given = {str(name): [own.get(name) for own in attributes.values()] for name in names}
+    properties = {name: _attribute(values) for name, values in given.items()}
     nodes = columns.frame({"_id": pl.Series(list(ids.values()), dtype=pl.String)} | properties)
-    return nodes, [(ids[source], ids[target]) for source, target in network.edges()]
+    return nodes, [(ids[source], ids[target]) for source, target in network.edges()], given
 
 
 def _attribute(values: list[Any]) -> pl.Series:
@@ -32,7 +33,7 @@ def _attribute(values: list[Any]) -> pl.Series:
     return from_values("", values)
 
 
-def build(nodes: Nodes, original: Any) -> Any:
+def build(nodes: Nodes, original: Any, originals: Originals) -> Any:
     """`original` is the NetworkX graph that the first of the nodes came from, or None.
 
     Its attributes are kept as the objects that they were, but where a prediction has replaced one.
@@ -45,7 +46,7 @@ def build(nodes: Nodes, original: Any) -> Any:
     for schema in nodes.schemas.values():
         for name, rows in schema.guessed.items():
             rows = rows[schema.positions[rows] < len(keys)]
-            labels = schema.properties[name].gather(rows).to_list()
+            labels = originals.values(nodes, name, schema.properties[name].gather(rows).to_list())
             for position, label in zip(schema.positions[rows].tolist(), labels, strict=True):
                 network.nodes[keys[position]][name] = label
     for key, attributes in _attributes(nodes, len(keys)):

@@ -181,7 +181,9 @@ class Nodes:
             raise GraphTypeError(
                 f"node is {key!r}: give its _id as text, or its _uuid as an integer"
             )
-        elif 0 <= int(key) < 2**64:
+        elif int(key) < 0:  # no `_uuid` is, but a NetworkX key may be
+            return self.position(str(key))
+        elif int(key) < 2**64:
             uuids, order = self._sorted_uuids
             place = int(np.searchsorted(uuids, np.uint64(int(key))))
             if place < len(self) and int(uuids[place]) == key:

@@ -11,7 +11,7 @@ from nearkin.columns import marks, quantities
 from nearkin.columns.measures import Cells
 from nearkin.files import Table
 from nearkin.messages import counted, quote, warn
-from nearkin.predict import scores, training
+from nearkin.predict import repeats, scores
 from nearkin.predict.predictor import Answers, Portion, Predictor, joined
 from nearkin.predict.results import Evaluation, RegressionEvaluation
 from nearkin.predict.rule import first
@@ -68,6 +68,10 @@ def held_out(predictor: Predictor) -> Evaluation | RegressionEvaluation:
             held = scores.hold_out(
                 each.model, rows, widest_k(each), each.groups, bool(each.copied), each.folds
             )
+            units = scores.units(predictor.model, predictor.groups, bool(predictor.copied))
+            if units is not None:  # without some columns, other rows are identical
+                units = units[np.argsort(predictor.ranks)[each.ranks[held.rows]]]
+            held = held._replace(groups=units)
         parts.append(_Scored(each, held, each.empty[held.rows], each.ranks[held.rows], without))
     grouped = predictor.groups is not None
     if predictor.folds is None:
@@ -105,13 +109,13 @@ def on_table(
         )
     parts = [_new_rows(each, truth) for each in predictor.divide(table)]
     count = sum(len(each.positions) for each in parts)
-    if repeats := len(table) - count:
+    if repeated := len(table) - count:
         instead = "the others are scored" if count else "held-out training rows are scored instead"
-        warn(f"{table.name} repeats {counted(repeats, 'training row')}, so {instead}")
+        warn(f"{table.name} repeats {counted(repeated, 'training row')}, so {instead}")
     if not count:
         return held_out(predictor)
     return _score(
-        parts, names, method="test", labelled_rows=count, used_for_tuning=False, repeats=repeats
+        parts, names, method="test", labelled_rows=count, used_for_tuning=False, repeats=repeated
     )
 
 
@@ -132,11 +136,11 @@ def _copies(predictor: Predictor, cells: Cells, is_seen: NDArray[np.bool_]) -> N
     model, layout = predictor.model, predictor.features.layout
     if not is_seen.any() or (not predictor.copied and 2 * len(model.index) < model.row_count):
         return is_seen & False
-    if not training.may_repeat(layout):
+    if not repeats.may_repeat(layout):
         return is_seen
-    shuffled = model.transform.apply(training.shuffled_columns(cells, layout))
+    shuffled = model.transform.apply(repeats.shuffled_columns(cells, layout))
     by_chance = np.count_nonzero(model.index.search(shuffled, 1).distances == 0)
-    return is_seen & training.are_copies(int(is_seen.sum()), int(by_chance))
+    return is_seen & repeats.are_copies(int(is_seen.sum()), int(by_chance))
 
 
 def _answers(part: _Scored, sizes: NDArray[np.int64] | None) -> tuple[Answers, Answers]:

@@ -35,7 +35,7 @@ class HeldOut(NamedTuple):
     rows: NDArray[np.int64]
     truth: NDArray[Any]  # the class or quantity of each of `rows`
     ballots: Ballots
-    groups: NDArray[np.int64] | None  # the group of each of `rows`
+    groups: NDArray[np.int64] | None  # the group, or the set of copies, of each of `rows`
 
     @property
     def largest_k(self) -> int:
@@ -124,9 +124,15 @@ def hold_out(
         )
         return _joined(list(parts))
     ballots = model.poll_others(rows, k, groups=groups, unseen=unseen).ballots
+    groups = units(model, groups, unseen)
     return HeldOut(
         rows, model.targets.values[rows], ballots, None if groups is None else groups[rows]
     )
+
+
+def units(model: Model, groups: NDArray[np.int64] | None, unseen: bool) -> NDArray[np.int64] | None:
+    """For each stored row, the rows that are left out with it, and are no separate evidence."""
+    return model.copies.point_of if groups is None and unseen and model.copies else groups
 
 
 def fold_model(model: Model, fold: int) -> Model:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearkin.columns.features import Features
 from nearkin.columns.measures import Cells, Layout
-from nearkin.predict import order
+from nearkin.predict import order, repeats
 from nearkin.predict.copies import Copies
 from nearkin.predict.model import Model
 from nearkin.predict.relevance import bands
@@ -20,8 +20,6 @@ from nearkin.search.index import Index
 from nearkin.search.kernels import pool
 
 _BANDS = 8
-_MOST_SHUFFLED_COLUMNS = 128
-_MANY_COPIES = 5
 _SETS_IN_A_SAMPLE = 1_000
 _COPIED_BYTES = 64 << 20
 
@@ -29,34 +27,6 @@ _COPIED_BYTES = 64 << 20
 def kinds_of(targets: Targets) -> NDArray[np.int64]:
     """Each row's class, or the band that its quantity is in."""
     return targets.classes if isinstance(targets, Labels) else bands(targets.values, _BANDS)
-
-
-def shuffled_columns(cells: Cells, layout: Layout) -> Cells:
-    """Rows with no relation between their columns, which repeat only by chance."""
-    random, count = np.random.default_rng(0), cells.row_count
-    numbers, codes, _ = cells.take(random.permutation(count))
-    spans = map(slice, layout.starts, layout.starts + layout.widths)
-    for place, column in enumerate([*(numbers[:, span] for span in spans), *codes.T]):
-        # The rows are now in random order, so turning a column round is a shuffle.
-        column[:] = np.roll(column, count * place // layout.column_count, axis=0)
-    return Cells(numbers, codes)
-
-
-def may_repeat(layout: Layout) -> bool:
-    """Whether two rows could be identical by chance."""
-    has_vectors = layout.is_list.any() or len(layout.term_counts)
-    return layout.column_count <= _MOST_SHUFFLED_COLUMNS and not has_vectors
-
-
-def are_copies(repeated: int, by_chance: int) -> bool:
-    """Whether clearly more rows have an identical one than would with each column shuffled."""
-    return repeated - by_chance > repeated / 10 + 2 * by_chance**0.5
-
-
-def _repeated(cells: Cells) -> tuple[int, int]:
-    """The rows that have an identical one, and the distinct rows."""
-    counts = np.unique_counts(order.fingerprints(cells.blocks)).counts
-    return int(counts[counts > 1].sum()), len(counts)
 
 
 def _reordered(cells: Cells, ranks: NDArray[np.int64]) -> Cells:
@@ -107,22 +77,9 @@ class Training:
 
     @cached_property
     def copied(self) -> int:
-        """The rows that repeat another, if repeats are copies; 0 if they are natural.
-
-        A copy would vouch for its original in any score. But in a small table of categories new
-        rows do repeat old ones, and leaving those out would hide how well they are predicted.
-        """
-        if len(self.starts) > self.row_count and self.groups is None:
-            return 0
-        repeated, distinct = _repeated(self.cells)
-        layout = self.layout
-        is_small = not len(layout.widths) and self.row_count >= _MANY_COPIES * distinct
-        if not repeated or is_small or distinct < 3:
-            return 0
-        if not may_repeat(layout):
-            return self.row_count - distinct
-        by_chance = _repeated(shuffled_columns(self.cells, layout))[0]
-        return self.row_count - distinct if are_copies(repeated, by_chance) else 0
+        """The rows that repeat another, if repeats are copies; 0 if they are natural."""
+        is_distinct = len(self.starts) > self.row_count and self.groups is None
+        return 0 if is_distinct else repeats.copied(self.cells, self.layout)
 
     @property
     def largest_k(self) -> int:

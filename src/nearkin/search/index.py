@@ -23,8 +23,6 @@ from nearkin.search.strategies import single
 from nearkin.search.strategies.planner import applicable
 from nearkin.search.strategies.strategy import Plan
 
-_QUARTER_TURN = np.float64(np.pi / 2 + 1e-6)  # as float32 may round it
-_LARGEST_ANGLE = np.float64(1e6)  # beyond this, rounding in an angle exceeds what the tree allows
 _SELF_BLOCK_VALUES = 1 << 23  # stored values that `search_self` gathers at a time
 _ARGUMENTS = """
 queries : array, frame or sparse array, of shape (queries, columns)
@@ -124,7 +122,7 @@ class Index:
         self._takes_any_point = not geometry.is_discrete and geometry.space is not Space.GLOBE
 
     @with_subnormals
-    def _as_data(self, X: Any, name: str, largest_latitude: float = _QUARTER_TURN) -> Rows:
+    def _as_data(self, X: Any, name: str, largest_latitude: float = inputs.QUARTER_TURN) -> Rows:
         data = inputs.as_rows(X, name)
         if data.shape[0] == 0:
             raise ValueError(f"{name} has shape {data.shape}: give at least one row")
@@ -133,7 +131,7 @@ class Index:
                 f"{name} has {data.shape[1]} columns: haversine takes two, "
                 "latitude and longitude in radians"
             )
-        self._check_angles(data, name, largest_latitude)
+        inputs.check_angles(data, name, self._metric, largest_latitude)
         able = applicable(data, self._metric) if self._strategy != "auto" else ["auto"]
         if self._strategy not in able:
             raise ValueError(
@@ -141,20 +139,6 @@ class Index:
                 f"choose auto or one of {', '.join(able)}"
             )
         return data
-
-    def _check_angles(self, rows: Rows, name: str, largest_latitude: float) -> None:
-        if self._metric.geometry.space is not Space.GLOBE or not rows.size:
-            return
-        angles = inputs.in_layout(rows, sparse=False)
-        for column, limit in enumerate((largest_latitude, _LARGEST_ANGLE)):
-            values = angles[:, column]
-            beyond = ((values > limit) | (values < -limit)) & np.isfinite(values)
-            if beyond.any():
-                row, what = int(beyond.argmax()), ("latitude", "longitude")[column]
-                raise ValueError(
-                    f"{name} has a {what} of {values[row]} at row {row}: haversine takes latitude "
-                    "then longitude, in radians, so convert degrees with np.radians"
-                )
 
     @property
     def metric(self) -> str:
@@ -201,7 +185,7 @@ class Index:
         """Take over the arrays of `state`, checking them as any user's."""
         self._configure(state["metric"], state["p"], state["n_jobs"], "auto")
         # Release 0.1 accepted any latitude, and what it saved must load.
-        self._keep(self._as_data(state["data"], "X", _LARGEST_ANGLE), "X", copy=False)
+        self._keep(self._as_data(state["data"], "X", inputs.LARGEST_ANGLE), "X", copy=False)
         self._names = state.get("columns")
         self.remove(state["removed"])
 
@@ -347,7 +331,7 @@ class Index:
     def _as_width(self, values: Any, name: str) -> Rows:
         rows = inputs.as_rows(naming.in_order(values, self._names), name, accept_one=True)
         inputs.check_width(rows, name, self._store.width)
-        self._check_angles(rows, name, _QUARTER_TURN)
+        inputs.check_angles(rows, name, self._metric)
         return rows
 
     def _as_queries(self, values: Any) -> Rows:

@@ -20,10 +20,13 @@ from nearkin.search.kernels.memory import prefetch
 from nearkin.search.kernels.packed import Bits
 from nearkin.search.kernels.subnormals import with_subnormals
 from nearkin.search.kernels.vectors import absolute, bits, load, store
+from nearkin.search.metrics import Metric, Space
 
 Rows: TypeAlias = Any
 
 MAX_ROWS = 2**31 - 2**16  # kernels number rows and columns with int32
+QUARTER_TURN = np.float64(np.pi / 2 + 1e-6)  # as float32 may round it
+LARGEST_ANGLE = np.float64(1e6)  # beyond this, rounding in an angle exceeds what the tree allows
 _EXACT_INTEGERS = 2**53
 _CHUNK_VALUES = 1 << 19  # small enough to be checked from cache right after it is copied
 _FEWEST_FUSED, _LANES, _ALL_LANES, _AHEAD_VALUES = 1 << 15, 16, 0xFFFF, 1024
@@ -172,6 +175,23 @@ def check_values(rows: Rows, name: str, first_row: int = 0) -> None:
     else:
         changed = values.astype(np.float64).astype(object) != values.astype(object)
         _refuse(rows, changed, name, first_row, _INEXACT)
+
+
+def check_angles(
+    rows: Rows, name: str, metric: Metric, largest_latitude: float = QUARTER_TURN
+) -> None:
+    if metric.geometry.space is not Space.GLOBE or not rows.size:
+        return
+    angles = in_layout(rows, sparse=False)
+    for column, limit in enumerate((largest_latitude, LARGEST_ANGLE)):
+        values = angles[:, column]
+        beyond = ((values > limit) | (values < -limit)) & np.isfinite(values)
+        if beyond.any():
+            row, what = int(beyond.argmax()), ("latitude", "longitude")[column]
+            raise ValueError(
+                f"{name} has a {what} of {values[row]} at row {row}: haversine takes latitude "
+                "then longitude, in radians, so convert degrees with np.radians"
+            )
 
 
 def chunks(rows: Rows) -> list[slice]:

@@ -113,6 +113,9 @@ class Fitted:
         table = study.table
         table = table if len(table) == len(study.labelled) else table.take(study.labelled)
         values = table.frame.to_dict() if table.name == SAVED else features.typed(table)
+        # An index of text, such as addresses, is as private as a column of ids.
+        is_private = self.pandas_index is not None and not self.row_names.dtype.is_integer()
+        names = pl.Series(study.table.rows) if is_private else self.row_names
         shown = [
             name for name in features.names if name in values and not values[name].dtype.is_nested()
         ]
@@ -121,7 +124,7 @@ class Fitted:
             "blank": self.blank,
             "id": self.id_column if self.id_was_given else None,
             "ids": saving.stored(self.labelled_ids) if self.id_was_given else None,
-            "row_names": saving.stored(self.row_names.gather(study.labelled)),
+            "row_names": saving.stored(names.gather(study.labelled)),
             "cells": {name: saving.stored(values[name]) for name in shown},
             "predictor": saving.state(self.predictor),
         }
