@@ -142,12 +142,18 @@ def through_a_file(value, path):
         np.array([1, 2], "timedelta64[ns]"),
         np.empty((0, 3), np.int16),
         np.array(1.5),
+        *(np.arange(600).reshape(2, -1) + low for low in (-1, 0, 2**16 - 599, 2**63 - 600)),
         {"$array": "0.npy", "nested": {1: [2], (3, 4): {}}},
     ],
     ids=lambda _: "",
 )
 def test_values_come_back_with_their_types(path, value):
     assert repr(through_a_file(value, path)) == repr(value)
+
+
+def test_whole_numbers_take_only_the_bytes_that_they_need(path):
+    through_a_file(np.arange(100_000) % 256, path)
+    assert path.stat().st_size < 101_000
 
 
 def test_a_value_that_would_change_is_refused(path):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin.columns.categories import positions
 from nearkin.columns.features import Feature, Features
 from nearkin.columns.kinds import ColumnType
 from nearkin.columns.positions import Positions
@@ -44,10 +45,13 @@ def stored(values: pl.Series) -> Any:
     is_plain = is_plain or (
         values.dtype == pl.Datetime and getattr(values.dtype, "time_zone", None) is None
     )
-    if not values.has_nulls() and (is_plain or values.is_unique().all()):
-        return values.to_numpy() if is_plain else values.to_list()
-    places = values.rank("dense").fill_null(0).to_numpy()
-    distinct = values.drop_nulls().unique().sort()
+    if is_plain and not values.has_nulls():
+        return values.to_numpy()
+    distinct = values.unique().drop_nulls()
+    if len(distinct) == len(values):
+        return values.to_list()
+    distinct = distinct.sort()
+    places = positions(values, distinct) + 1
     return {
         "distinct": stored(distinct),
         "places": places.astype(np.min_scalar_type(len(distinct))),
@@ -61,7 +65,7 @@ def restored(values: Any, length: int | None = None) -> pl.Series:
             values["places"].dtype.kind == "u" and values["places"].max(initial=0) <= len(distinct),
             "cells",
         )
-        column = pl.concat([distinct.clear(1), distinct]).gather(values["places"].astype(np.int64))
+        column = pl.concat([distinct.clear(1), distinct]).gather(values["places"].astype(np.uint32))
     else:
         is_array = (
             isinstance(values, np.ndarray)
@@ -175,8 +179,8 @@ def from_version_1(old: Any) -> dict[str, Any]:
 
 
 def from_state(saved: Any) -> Predictor:
-    positions = Positions.from_state(saved.get("positions"))
-    features = Features.of([_feature(**each) for each in saved["features"]], positions)
+    order = Positions.from_state(saved.get("positions"))
+    features = Features.of([_feature(**each) for each in saved["features"]], order)
     require(0 < len(set(features.names)) == len(features.names), "columns")
     model = _model(saved, features)
     count, folds, groups = model.row_count, saved["folds"], saved["groups"]

@@ -5,6 +5,7 @@ file is read once, into one buffer, and its arrays are views of that buffer: not
 for more memory than the file's own size. docs/reference/file-format.md specifies the layout.
 """
 
+import functools
 import io
 import json
 import math
@@ -49,31 +50,43 @@ class _HashingWriter(io.RawIOBase):
     """It cannot seek, so `zipfile` never goes back to change bytes that were hashed."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self.hash = stream, xxhash.xxh3_128()
+        self._stream, self.hash, self._position = stream, xxhash.xxh3_128(), 0
 
     def write(self, data: Any) -> int:
         self.hash.update(data)
-        return self._stream.write(data)
+        self._position += (written := self._stream.write(data))
+        return written
 
     def tell(self) -> int:
-        return self._stream.tell()
+        return self._position
 
 
 def write(stream: IO[bytes], document: Any, members: Mapping[str, Member]) -> None:
     writer = _HashingWriter(stream)
     with zipfile.ZipFile(writer, "w") as archive:
         archive.comment = b"xxh3-128:" + _BLANK_CHECKSUM
-        with _open_aligned(archive, _DOCUMENT, stream.tell()) as target:
+        with _open_aligned(archive, _DOCUMENT, writer.tell()) as target:
             target.write(json.dumps(document, allow_nan=False).encode())
         for name, member in members.items():
             dtype = member.array.dtype.newbyteorder("<")
-            header = {"descr": dtype.str, "fortran_order": False, "shape": member.array.shape}
-            with _open_aligned(archive, name, stream.tell()) as target:
-                npy.write_array_header_1_0(target, header)
+            with _open_aligned(archive, name, writer.tell()) as target:
+                target.write(_header(dtype.str, member.array.shape))
                 for block in _blocks(member, dtype):
                     target.write(block.reshape(-1).view(np.uint8).data)
     stream.seek(-len(_BLANK_CHECKSUM), os.SEEK_END)
     stream.write(writer.hash.hexdigest().encode())
+
+
+@functools.lru_cache(maxsize=16)  # a table's columns have the same few
+def _header(descr: str, shape: tuple[int, ...]) -> bytes:
+    header = io.BytesIO()
+    npy.write_array_header_1_0(header, {"descr": descr, "fortran_order": False, "shape": shape})
+    return header.getvalue()
+
+
+@functools.lru_cache(maxsize=16)
+def _parsed(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    return npy.read_array_header_1_0(io.BytesIO(header))
 
 
 def _open_aligned(archive: zipfile.ZipFile, name: str, position: int) -> IO[bytes]:
@@ -165,7 +178,10 @@ class Archive:
         header = _BufferReader(raw)
         if npy.read_magic(header) != (1, 0):
             raise ValueError(f"{name} is not in version 1.0 of the .npy format")
-        shape, fortran_order, dtype = npy.read_array_header_1_0(header)
+        length = header.read(2)
+        shape, fortran_order, dtype = _parsed(
+            length + header.read(int.from_bytes(length, "little"))
+        )
         if fortran_order or not is_portable(dtype) or dtype != dtype.newbyteorder("<"):
             raise ValueError(f"{name} is not a C-ordered, little-endian array of plain values")
         raw = raw[header.tell() :]

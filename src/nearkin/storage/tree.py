@@ -19,6 +19,8 @@ from nearkin.search.index import Index
 from nearkin.search.inputs import MAX_ROWS, Rows, is_sparse
 from nearkin.storage.container import Archive, Member, is_portable
 
+_WORTH_NARROWING = 512  # values
+
 
 class _Scalar(NamedTuple):
     kind: type
@@ -98,6 +100,8 @@ class Packer:
         return name
 
     def _array(self, array: NDArray[Any]) -> Any:
+        if array.dtype == np.int64 and array.size >= _WORTH_NARROWING and array.min() >= 0:
+            return {"$whole": self._member(array.astype(np.min_scalar_type(array.max())))}
         if array.dtype.kind not in "OT":
             return {"$array": self._member(array)}
         body = {"shape": list(array.shape), "values": self.encode(array.ravel().tolist())}
@@ -155,6 +159,8 @@ class Unpacker:
                 return dict(self.decode(body))
             case "$array":
                 return self._array(body)
+            case "$whole":
+                return self._whole(body)
             case "$item":
                 return self._array(body)[()]
             case "$objects" | "$strings":
@@ -173,6 +179,11 @@ class Unpacker:
         """A copy, so that a small array does not keep the whole file in memory."""
         view = self._archive.array(name)
         return view.astype(view.dtype.newbyteorder("="))
+
+    def _whole(self, name: str) -> NDArray[np.int64]:
+        if (view := self._archive.array(name)).dtype.kind != "u":
+            raise ValueError(f"{name} does not hold unsigned whole numbers")
+        return view.astype(np.int64)
 
     def _sparse(self, body: Any) -> Rows:
         """Checked here, because SciPy's own check skips a matrix that claims to be empty."""
