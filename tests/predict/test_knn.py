@@ -13,7 +13,7 @@ from scipy import sparse
 
 import nearkin
 from nearkin.predict.rule import Rule
-from nearkin.predict.vote import Ballots, vote
+from nearkin.predict.vote import Ballots, count_votes, vote
 
 SIX = np.array([[1, 2], [2, 3], [3, 4], [6, 7], [7, 8], [8, 9]]), np.array([0, 0, 0, 1, 1, 1])
 FIVE = [[0, 0], [0, 1], [2, 0], [2, 2], [2, 1]], [0, 0, 0, 1, 1]
@@ -86,11 +86,14 @@ def test_the_vote_at_every_size(neighbours, ties, weighted, step):
     weights = weights if weighted else np.ones(len(classes))
     sizes = range(1, len(classes) + 1, step)
     ballots = Ballots(np.zeros((1, len(classes))), classes[None])
-    votes = vote(ballots, weights[None] if weighted else None, ties, sizes)
+    winners = count_votes(ballots, weights[None] if weighted else None, ties, sizes)
     for column, k in enumerate(sizes):
         first, second = [*oracle.ranking(classes[:k], weights, ties), (-1, 0)][:2]
         expected = first[0], first[1] / weights[:k].sum(), second[0], first[1] == second[1]
-        assert tuple(field[0, column] for field in votes) == expected
+        nearer = Ballots(np.zeros((1, k)), classes[None, :k])
+        votes = vote(nearer, weights[None, :k] if weighted else None, ties)
+        assert tuple(field[0] for field in votes) == expected
+        assert winners[column] == first[0]
 
 
 def test_published_optdigits_accuracy():

@@ -40,7 +40,7 @@ def test_votes_equal_searching_without_each_row_or_group(weighting, ties, groupe
     model = Model(Index(X), Labels.of(np.arange(3), classes), rule)
     held = scores.hold_out(model, np.arange(len(X)), 20, groups if grouped else None)
 
-    for row, got in enumerate(rule.votes_at(held.ballots, sizes).winner):
+    for row, got in enumerate(rule.winners_at(held.ballots, sizes)):
         others = groups != groups[row] if grouped else np.arange(len(X)) != row
         for k, winner in zip(sizes, got, strict=True):
             (distances,), (rows,) = oracle.search(X, X[row], k, allowed=others)
@@ -69,8 +69,8 @@ def others_of(X, groups, row, leave):
 @pytest.mark.parametrize("leave", ["row", "copies", "group"])
 @pytest.mark.parametrize("width", [2, 7])
 def test_tied_rows_share_the_last_places(weighting, leave, width, monkeypatch):
-    for name, value in {"_BLOCK_PLACES": 200, "FEW_QUERIES": 20, "_PILOT_QUERIES": 5}.items():
-        monkeypatch.setattr(f"nearkin.predict.copies.{name}", value)
+    for name, value in {"_BLOCK_PLACES": 200, "_CACHED_PLACES": 50, "_ROOM": 0}.items():
+        monkeypatch.setattr(f"nearkin.predict.sharing.{name}", value)
     _, classes, groups = tied_rows()
     X = np.random.default_rng(width).integers(2 + (width == 2), size=(60, width)).astype(float)
     sizes, rule = [1, 2, 4, 9, 20], Rule(20, weighting, "nearest", np.array([1, 2, 6.0]), 0.7)
@@ -78,7 +78,8 @@ def test_tied_rows_share_the_last_places(weighting, leave, width, monkeypatch):
     model, ranks = sharing(X, Labels.of(np.arange(3), classes), given, rule)
     stored = None if given is None else groups[ranks]
     poll = model.poll_others(np.arange(60), groups=stored, unseen=leave == "copies", listed=True)
-    votes = rule.votes_at(poll.ballots, sizes)
+    winners = rule.winners_at(poll.ballots, sizes)
+    shares = [rule.vote(first(poll.ballots, k)).share for k in sizes]
     tables = [rule.shares(first(poll.ballots, k), 3) for k in sizes]
 
     for place, row in enumerate(ranks):
@@ -94,8 +95,8 @@ def test_tied_rows_share_the_last_places(weighting, leave, width, monkeypatch):
         for column, k in enumerate(sizes):
             totals = shared_places(distances, classes[others], k, weights)
             np.testing.assert_allclose(tables[column][place], totals / totals.sum())
-            assert totals[votes.winner[place, column]] == pytest.approx(totals.max())
-            assert votes.share[place, column] == pytest.approx(totals.max() / totals.sum())
+            assert totals[winners[place, column]] == pytest.approx(totals.max())
+            assert shares[column][place] == pytest.approx(totals.max() / totals.sum())
 
 
 def test_tied_quantities_share_the_last_places():

@@ -137,12 +137,12 @@ def test_fixed_settings_cost_no_search(loans, monkeypatch):
 def test_tuning_a_large_table_scores_a_sample(monkeypatch):
     searched = []
 
-    def search(index, queries, k):
+    def search(index, queries, *sizes, **options):
         searched.append((len(index), len(queries)))
-        return original(index, queries, k)
+        return original(index, queries, *sizes, **options)
 
-    original = Index.search
-    monkeypatch.setattr(Index, "search", search)
+    original = Index._search_with_ties
+    monkeypatch.setattr(Index, "_search_with_ties", search)
     for name, value in {"COMPARED_VALUES": 400, "SCORED_VALUES": 200, "FEWEST_SCORED": 9}.items():
         monkeypatch.setattr(f"nearkin.predict.select._{name}", value)
     X = np.random.default_rng(0).normal(size=(1_000, 4))

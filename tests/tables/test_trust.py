@@ -132,6 +132,12 @@ def test_copies_do_not_vouch_for_each_other(options, times):
     assert scores.standard_error == pytest.approx(0.5 / 300**0.5, rel=0.05)
 
 
+def test_ties_in_only_some_folds():
+    table = noise(900).with_columns(y=pl.col("column_0") > 0)
+    scores = TableClassifier("y", learn=True, k=2).fit(pl.concat([table, table[:1]])).evaluate()
+    assert scores.accuracy > 0.95
+
+
 @pytest.mark.parametrize("options", [{}, {"k": 1}])
 def test_training_rows_in_the_test_table_are_not_scored(options):
     model = TableClassifier("y", **options).fit(noise(300))

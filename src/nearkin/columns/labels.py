@@ -4,6 +4,7 @@ Values, as in a frame, are blank if they are null, NaN or nothing but spaces. A 
 null but emptiness, so programs and people also write `NA` or `?` in them.
 """
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from nearkin.messages import option, quote
 _NEVER_LABELS = ("?", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 _MAYBE_LABELS = ("NA", "na", "N/A", "n/a")  # North America, Namibia, not applicable
 MARKS = _NEVER_LABELS + _MAYBE_LABELS
+_FEW, _WORDS = 1_000, re.compile(r"[A-Za-z][\w/+-]*( [\w/+-]+)*", re.ASCII)
 
 
 class Classes(NamedTuple):
@@ -94,6 +96,14 @@ def _marks_gaps(table: Table, label: str, mark: str) -> bool:
     return False
 
 
+def _are_plain(names: pl.Series) -> bool:
+    """Whether distinct labels are whole numbers, or a few words that no rule below applies to."""
+    if names.dtype != pl.String or not 0 < len(names) <= _FEW:
+        return names.dtype.is_integer()
+    words = {name.lower() for name in names.to_list() if _WORDS.fullmatch(name)}
+    return len(words) == len(names) and words.isdisjoint(MISSING | {"inf", "infinity"})
+
+
 def read_labels(
     table: Table,
     column: str,
@@ -112,9 +122,10 @@ def read_labels(
     if cells.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Object):
         cells = cells.cast(pl.String) if cells.dtype != pl.Object else as_text(cells)
     spellings = cells.unique().sort()
-    if cells.dtype.is_integer() and known is None and not blank:  # the usual case, in few steps
-        names = spellings.drop_nulls()
-        return Classes(names, positions(cells, names).astype(np.int64))
+    if not blank and _are_plain(names := spellings.drop_nulls()):  # the usual case, in few steps
+        listed = names if known is None else unnamed(known)
+        if known is None or (known.dtype == names.dtype and (positions(names, listed) >= 0).all()):
+            return Classes(listed, positions(cells, listed).astype(np.int64))
     is_tidied = cells.dtype == pl.String and is_written(table)
     names, keys = as_text(spellings) if is_tidied else spellings, _keys(spellings)
     earlier = names.clear() if known is None else unnamed(known)

@@ -174,8 +174,8 @@ def _with_places(usable: dict[str, Feature], values: Mapping[str, pl.Series]) ->
 
 def _gaps(cells: pl.Series, kind: ColumnType) -> NDArray[np.bool_]:
     if cells.dtype == pl.String:
-        blanks = ["", "?", "n/a"] if kind == TEXT else list(MISSING)
-        return cells.str.strip_chars().str.to_lowercase().is_in(blanks).fill_null(True).to_numpy()
+        blanks = {"", "?", "n/a"} if kind == TEXT else MISSING
+        return np.array([(cell or "").strip().lower() in blanks for cell in cells.to_list()], bool)
     if cells.dtype.is_float():
         return np.isnan(cells.to_numpy())
     return cells.is_null().to_numpy() if cells.has_nulls() else np.zeros(len(cells), bool)

@@ -83,7 +83,7 @@ def score(
     def shares(column: int) -> NDArray[np.float64]:
         return rule.shares(first(held.ballots, sizes[column]), len(labels))
 
-    winners = rule.votes_at(held.ballots, sizes).winner
+    winners = rule.winners_at(held.ballots, sizes)
     right = winners == held.truth[:, None]
     if scoring in (*_ACCURACY, "balanced_accuracy"):
         return held.mean(right, balanced=scoring == "balanced_accuracy")

@@ -20,6 +20,7 @@ _STATISTICS: dict[str, Callable[..., Any]] = {
     r"(?i)^(mean|average|avg|mittelwert|moyenne):?$": np.nanmean,
     r"(?i)^median:?$": np.nanmedian,
 }
+_MAYBE_THOUSANDS = r"^-?[1-9]\d?\d?\.\d{3}$"
 _MOST_CHECKED = 10_000  # rows, among which subtotals and totals without a word are looked for
 
 
@@ -41,8 +42,11 @@ def without_totals(table: Table, source: Source) -> Table:
 
     @cache
     def numbers(column: int, mark: str) -> Any:
-        found = parse_numbers(as_text(grid.to_series(column)), mark)
-        return found.values.cast(pl.Float64).to_numpy()
+        text = as_text(grid.to_series(column))
+        values = text.cast(pl.Float64, strict=False)
+        if values.count() < text.count() or text.str.contains(_MAYBE_THOUSANDS).any():
+            values = parse_numbers(text, mark).values.cast(pl.Float64)
+        return values.to_numpy()
 
     def holds(row: int, column: int, statistic: Callable[..., Any], first: int = 0) -> bool:
         for values in (numbers(column, mark) for mark in ".,"):
@@ -58,7 +62,8 @@ def without_totals(table: Table, source: Source) -> Table:
         if any(holds(row, at, statistic, first) for at in columns for first in {0, section}):
             is_data[row], section = False, row + 1
     if 4 < count <= _MOST_CHECKED and 1 < len(last := filled(grid.row(-1))) < grid.width:
-        is_data[-1] &= not all(holds(count - 1, column, np.nansum) for column in last)
+        # From the right, since ids on the left are slow to rule out as numbers.
+        is_data[-1] &= not all(holds(count - 1, at, np.nansum) for at in reversed(last))
     if not is_data.all():
         place = table.where(int(is_data.argmin()))
         source.leave_out("its totals", f"{place}: left out as totals, as is any other such row")

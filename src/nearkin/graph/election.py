@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from nearkin.graph import voters
 from nearkin.graph.nodes import Nodes
 from nearkin.graph.originals import Originals
@@ -43,7 +41,7 @@ def hold(
     originals: Originals,
 ) -> Election:
     """`named` is the schema that the caller's names mention, if any."""
-    ((schema, _, rows),) = nodes.by_schema(np.array([nodes.position(node)]))
+    schema, rows = nodes.home(nodes.position(node))
     voters.check_schema(nodes, schema, rows[0], named)
     electorate = Voters.of(nodes, schema, settings)
     electorate.require_usable(rows[0])

@@ -95,6 +95,11 @@ class Nodes:
             rows[schema.positions] = np.arange(len(schema.positions))
         return homes, rows
 
+    def home(self, position: int) -> tuple[Schema, Numbers]:
+        """`by_schema` for one node, in far less time."""
+        homes, rows = self._homes
+        return list(self.schemas.values())[homes[position]], rows[position : position + 1]
+
     def by_schema(self, positions: Numbers) -> Iterator[tuple[Schema, Numbers, Numbers]]:
         """Each schema among `positions`, which of them belong to it, and their rows in it."""
         homes, rows = self._homes

@@ -1,6 +1,5 @@
 """From a vote to numbers that can be acted on, fitted to rows that the model did not see."""
 
-from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,11 +9,12 @@ from nearkin.predict.model import Model
 from nearkin.predict.scores import HeldOut, evenly
 from nearkin.predict.targets import Labels, Quantities
 from nearkin.predict.vote import Ballots
+from nearkin.search.kernels import pool
 
 INTERVAL = 0.8
 _QUARTERS = (4, 1, 2, 3, 5, 6, 8, 12)
 _FLOORS = 10.0 ** np.arange(-5, 1.1, 0.5)
-_FITTED_ROWS, _FITTED_SHARES = 20_000, 4_000_000
+_FITTED_ROWS, _FITTED_SHARES, _CACHED_SHARES = 20_000, 4_000_000, 1 << 14
 _SPREAD_FLOOR = 0.3  # of the mean spread: a few neighbours may agree by luck
 
 
@@ -53,20 +53,22 @@ class Probabilities(NamedTuple):
         # Half a row that loses a unanimous vote, so that a clean sample does not promise certainty.
         shares, own = np.vstack([shares, np.eye(1, count)]), np.append(own, 0)
         weights = np.append(weights / weights.mean(), 0.5)
-        rows, classes = np.nonzero(shares)
-        given = shares[rows, classes]
-        zeros = count - np.bincount(rows, minlength=len(own))
+        most = int(np.count_nonzero(shares, axis=1).max())  # the other classes have no share
+        given = (shares if most == count else np.sort(shares)[:, -most:]).T.copy()
 
-        losses = {}
-        for floor in _FLOORS.tolist():
-            root = raised = _raised(given + floor, 1)
-            own_loss = -weights @ np.log(own + floor)
+        losses = np.empty((len(_QUARTERS), len(_FLOORS)))
+        for some in pool.slices(len(_FLOORS), _CACHED_SHARES // given.size + 1):
+            floors = _FLOORS[some, None]
+            root = raised = _raised(given[:, None] + floors, 1)
+            own_loss = -np.einsum("ij,j->i", np.log(own + floors), weights)
             for quarters in range(1, max(_QUARTERS) + 1):
                 if quarters in _QUARTERS:
-                    wholes = np.bincount(rows, raised, len(own)) + zeros * floor ** (quarters / 4)
-                    losses[quarters, floor] = weights @ np.log(wholes) + quarters / 4 * own_loss
+                    wholes = raised.sum(axis=0) + (count - most) * floors ** (quarters / 4)
+                    loss = np.einsum("ij,j->i", np.log(wholes), weights) + quarters / 4 * own_loss
+                    losses[_QUARTERS.index(quarters), some] = loss
                 raised = raised * root
-        return cls(*min(product(_QUARTERS, _FLOORS.tolist()), key=losses.__getitem__))
+        place, floor = divmod(int(losses.argmin()), len(_FLOORS))
+        return cls(_QUARTERS[place], float(_FLOORS[floor]))
 
 
 class Intervals(NamedTuple):

@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.predict.copies import FEW_QUERIES, SPARE_POINTS, Copies, Reach
+from nearkin.predict.copies import Copies
 from nearkin.predict.rule import Rule
+from nearkin.predict.sharing import Leaving, Sharing
 from nearkin.predict.targets import Targets
 from nearkin.predict.vote import Ballots
-from nearkin.search.inputs import Rows
+from nearkin.search.inputs import Rows, take
 from nearkin.search.kernels import pool
+from nearkin.search.kernels.collector import Found
 from nearkin.search.results import Neighbors, without_self
 
 Progress = Callable[[int], object] | None
 
-_CACHED_PLACES = 1 << 16
+_SPARE = 2  # points beyond k, which show where most ties end
 
 
 class Poll(NamedTuple):
@@ -64,19 +66,20 @@ class Model(NamedTuple):
             found = self.index.search(points, k, progress=progress)
             return Poll(self.ballots(found), found.rows)
         stored, first = self.index.shape[0], None
-        if count <= FEW_QUERIES:  # the usual case, in few steps
-            first = self.index.search(points, min(k + SPARE_POINTS, stored), progress=progress)
-            if (rows := self.copies.untied(first, k)) is not None:
+        if count == 1:  # `search` has a shortcut for one point
+            first = self.index.search(points, min(k + _SPARE, stored), progress=progress)
+            if (rows := self.copies.untied(first.distances, first.rows, k)) is not None:
                 return Poll(Ballots(first.distances[:, :k], self.copies.values[rows]), rows)
 
-        def search(queries: NDArray[np.int64], width: int) -> Neighbors:
-            if first is None or width != first.rows.shape[1]:
-                return self.index.search(points[queries], width)
-            return Neighbors(first.distances[queries], first.rows[queries])
+        def search(queries: NDArray[np.int64], width: int, room: int) -> Found:
+            asked = points if len(queries) == count else take(points, queries)
+            return self.index._search_with_ties(asked, width, room)
 
-        return self._share(
-            search, np.full(count, stored), k, listed, progress=None if first else progress
-        )
+        sharing = Sharing(self.copies, count, k, self.threads, listed=listed)
+        if first:
+            sharing.offer(first)
+        sharing.ask(search, np.full(count, stored), None if first else progress)
+        return _poll(sharing, listed)
 
     def poll_others(
         self,
@@ -100,50 +103,25 @@ class Model(NamedTuple):
             return Poll(self.ballots(found), found.rows)
         points = self.copies.point_of[rows]
         available = np.full(len(rows), self.index.shape[0])
-        if groups is not None:
-            groups = groups[self.copies.starts[:-1]]
-            available -= np.bincount(groups)[groups[points]]
+        codes = None if groups is None else groups[self.copies.starts[:-1]].astype(np.int32)
+        if codes is not None:
+            available -= np.bincount(codes)[codes[points]]
 
-        def search(queries: NDArray[np.int64], width: int) -> Neighbors:
-            if groups is None:
-                return self.index.search(self.index.take(points[queries]), width)
-            return self.index.search_self(width, rows=points[queries], groups=groups)
+        def search(queries: NDArray[np.int64], width: int, room: int) -> Found:
+            own = points[queries]
+            return self.index._search_with_ties(
+                self.index.take(own),
+                width,
+                room,
+                groups=None if codes is None else (codes, codes[own]),
+            )
 
-        return self._share(search, available, k, listed, rows, unseen)
+        leaving = Leaving(rows, unseen, finds_own=groups is None)
+        sharing = Sharing(self.copies, len(rows), k, self.threads, listed=listed, leaving=leaving)
+        sharing.ask(search, available)
+        return _poll(sharing, listed)
 
-    def _share(
-        self,
-        search: Callable[[Any, int], Neighbors],
-        available: NDArray[np.int64],
-        k: int,
-        listed: bool,
-        own: NDArray[np.int64] | None = None,
-        unseen: bool = False,
-        progress: Progress = None,
-    ) -> Poll:
-        copies, count = self.copies, len(available)
-        assert copies is not None
-        distances, last_tied = np.empty((count, k)), np.ones(count, np.int64)
-        rows, is_untied = np.empty((count, k), np.int64), np.zeros(count, bool)
-        seated: dict[int, Any] = {}
 
-        def settle(reach: Reach) -> None:
-            queries, others = reach.queries, reach.others()
-            if others and (untied := copies.untied(others, k)) is not None:
-                distances[queries], rows[queries] = others.distances[:, :k], untied
-                is_untied[queries] = True
-                return
-            seated[queries[0]] = copies.seat(reach, distances, own)
-            if listed:
-                is_last = reach.distances == distances[queries, -1:]
-                last_tied[queries] = reach.rows.sum(axis=1, where=is_last)
-                rows[queries] = copies.listed(reach, k, own)
-
-        for reach in copies.reach(search, available, k, own=own, unseen=unseen):
-            blocks = pool.slices(len(reach.queries), _CACHED_PLACES // reach.points.shape[1] + 1)
-            pool.run(settle, map(reach.take, blocks), self.threads)
-            if progress:
-                progress(len(reach.queries))
-        parts = [seated[first] for first in sorted(seated)]
-        ballots = copies.ballots(distances, parts, rows, np.flatnonzero(is_untied))
-        return Poll(ballots, rows, last_tied) if listed else Poll(ballots, None)
+def _poll(sharing: Sharing, listed: bool) -> Poll:
+    ballots, places = sharing.ballots(), sharing.places
+    return Poll(ballots, places.rows, places.last_tied) if listed else Poll(ballots, None)

@@ -198,9 +198,13 @@ class Predictor:
 
     @cached_property
     def calibration(self) -> Probabilities | Intervals:
-        k, held = self.model.rule.k, None
-        if k <= self.largest_k:
-            rows = scores.evenly(self.model.row_count, _CALIBRATED_ROWS)
+        k, count, held = self.model.rule.k, self.model.row_count, self.held
+        rows = scores.evenly(count, _CALIBRATED_ROWS)
+        if k > self.largest_k:
+            held = None
+        elif held and held.largest_k >= k and self.folds is None and len(held.rows) == count:
+            held = held.take(rows, k)
+        else:
             held = scores.hold_out(self.model, rows, k, self.groups, bool(self.copied))
         return calibrate(self.model, held)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _ROWS, _ROWS_IN_A_BIN, _MOST_BINS = 50_000, 20, 16
-_CHANCE_DEVIATIONS = 2
+_SHUFFLES, _CHANCE_DEVIATIONS = 4, 2
 _FLOOR = 0.01  # a column that says nothing alone may still matter together with another
 
 
@@ -21,7 +21,10 @@ def column_weights(
     classes = classes[rows]
     bins = int(np.clip(len(rows) // _ROWS_IN_A_BIN, 2, _MOST_BINS))
     columns = [*(bands(column, bins) for column in numbers[rows].T), *codes[rows].T]
-    information = np.array([_beyond_chance(column, classes) for column in columns])
+    # The rows are in random order, so turning the labels round is a shuffle.
+    turned = [np.roll(classes, turn) for turn in range(1 + _SHUFFLES)]
+    spread = _sum_n_log_n(classes) - _sum_n_log_n(classes * 0)
+    information = np.array([_beyond_chance(column, turned, spread) for column in columns])
     if not information.any():
         return np.ones(len(columns))
     return np.sqrt(np.maximum(information / information.max(), _FLOOR))
@@ -35,20 +38,24 @@ def bands(values: NDArray[np.number], bins: int) -> NDArray[np.int64]:
     is_common = np.searchsorted(known, edges, "right") - np.searchsorted(known, edges) > (
         len(known) / bins
     )
-    return np.where(np.isnan(values), 0, 2 * places - np.isin(values, edges[is_common]))
+    common = np.append(np.nan, np.where(is_common, edges, np.nan))
+    return np.where(np.isnan(values), 0, 2 * places - (values == common[places]))
 
 
-def _beyond_chance(column: NDArray[np.integer], classes: NDArray[np.int64]) -> float:
-    """The G statistic, less what it comes to with the labels shuffled."""
-    cells = column.astype(np.int64) * (classes.max() + 1)
-    # The rows are in random order, so turning the labels round is a shuffle.
-    shuffled = np.mean([_sum_n_log_n(cells + np.roll(classes, turn)) for turn in (1, 2, 3, 4)])
-    independent = _sum_n_log_n(cells) + _sum_n_log_n(classes) - _sum_n_log_n(classes * 0)
-    chance = max(2 * (shuffled - independent), 0)
-    excess = 2 * (_sum_n_log_n(cells + classes) - shuffled)
+def _beyond_chance(
+    column: NDArray[np.integer], turned: list[NDArray[np.int64]], spread: float
+) -> float:
+    """The G statistic with the first of the classes, less what it comes to with the others."""
+    cells = column.astype(np.int64) * (turned[0].max() + 1)
+    actual, *others = (_sum_n_log_n(cells + classes) for classes in turned)
+    shuffled = sum(others) / len(others)
+    chance = max(2 * (shuffled - _sum_n_log_n(cells) - spread), 0)
+    excess = 2 * (actual - shuffled)
     return max(float(excess - _CHANCE_DEVIATIONS * np.sqrt(2 * chance)) - 1e-6, 0)
 
 
 def _sum_n_log_n(values: NDArray[np.int64]) -> float:
-    counts = np.unique_counts(values).counts
-    return float(counts @ np.log(counts))
+    is_dense = values.min() >= 0 and values.max() < 4 * len(values)
+    counts = np.bincount(values) if is_dense else np.unique_counts(values).counts
+    counts = counts[counts > 0]
+    return float((counts * np.log(counts)).sum())

@@ -37,22 +37,28 @@ def are_copies(repeated: int, by_chance: int) -> bool:
     return repeated - by_chance > repeated / 10 + 2 * by_chance**0.5
 
 
-def _repeated(cells: Cells) -> tuple[int, int]:
-    """The rows that have an identical one, and the distinct rows."""
-    counts = np.unique_counts(order.fingerprints(cells.blocks)).counts
-    return int(counts[counts > 1].sum()), len(counts)
+def _set_sizes(cells: Cells) -> NDArray[np.int64]:
+    return np.unique_counts(order.fingerprints(cells.blocks)).counts
 
 
-def copied(cells: Cells, layout: Layout) -> int:
-    """The rows that repeat another, if repeats are copies; 0 if they are natural."""
-    repeated, distinct = _repeated(cells)
+def _repeated(sizes: NDArray[np.int64]) -> int:
+    """The rows that have an identical one."""
+    return int(sizes[sizes > 1].sum())
+
+
+def copied(cells: Cells, layout: Layout, sizes: NDArray[np.int64] | None = None) -> int:
+    """The rows that repeat another, if repeats are copies; 0 if they are natural.
+
+    `sizes` are those of the sets of identical rows, if they are known.
+    """
+    sizes = _set_sizes(cells) if sizes is None else sizes
+    repeated, distinct = _repeated(sizes), len(sizes)
     is_small = not len(layout.widths) and cells.row_count >= _MANY_COPIES * distinct
     if not repeated or is_small or distinct < 3:
         return 0
-    if may_repeat(layout) and not are_copies(
-        repeated, _repeated(shuffled_columns(cells, layout))[0]
-    ):
-        return 0
+    if may_repeat(layout):
+        by_chance = _repeated(_set_sizes(shuffled_columns(cells, layout)))
+        return (cells.row_count - distinct) * are_copies(repeated, by_chance)
     return cells.row_count - distinct
 
 

@@ -70,13 +70,12 @@ class Rule(NamedTuple):
     def vote(self, ballots: Ballots) -> Votes:
         return vote(ballots, self.weigh(ballots), self.ties)
 
-    def votes_at(self, ballots: Ballots, sizes: Sizes) -> Votes:
-        """The votes as (queries, sizes) arrays. `sizes` are ascending values of k."""
-        if not callable(self.weights):
-            return vote(ballots, self.weigh(ballots), self.ties, sizes)
-        # A function may weigh a neighbour by the others (by the farthest, say), so it sees each k.
-        each = (self.vote(first(ballots, k)) for k in sizes)
-        return Votes._make(map(np.column_stack, zip(*each, strict=True)))
+    def winners_at(self, ballots: Ballots, sizes: Sizes) -> NDArray[np.int64]:
+        """By (query, size). `sizes` are ascending values of k."""
+        if callable(self.weights):  # it may weigh a neighbour by the others, so it sees each k
+            return np.column_stack([self.winners(first(ballots, k)) for k in sizes])
+        results = count_votes(ballots, self.weigh(ballots), self.ties, sizes)
+        return results[: len(ballots.distances) * len(sizes)].reshape(-1, len(sizes))
 
     def totals(self, ballots: Ballots, class_count: int) -> NDArray[np.float64]:
         """Every class's weight, as a (queries, classes) array."""
@@ -102,7 +101,8 @@ class Rule(NamedTuple):
         """The weighted mean of each query's quantities, which may have several columns."""
         near, weights = ballots.values, self.by_distance(ballots.distances)
         if weights is None:
-            return near.mean(axis=1)
+            is_plain = near.dtype == np.float64  # where `mean` does the same, in twice the time
+            return np.add.reduce(near, 1) / near.shape[1] if is_plain else near.mean(axis=1)
         weights = weights if near.ndim == 2 else weights[:, :, None]
         return (near * weights).sum(axis=1) / weights.sum(axis=1)
 

@@ -91,7 +91,7 @@ class HeldOut(NamedTuple):
     def merits(self, rule: Rule, sizes: Sizes) -> NDArray[Any]:
         """For each row and k, whether its class is right, or its part of R squared."""
         if self.truth.dtype.kind != "f":
-            return rule.votes_at(self.ballots, sizes).winner == self.truth[:, None]
+            return rule.winners_at(self.ballots, sizes) == self.truth[:, None]
         near = self.ballots.values[:, :, 0]
         weights = rule.by_distance(self.ballots.distances)
         weights = np.ones(near.shape) if weights is None else weights
@@ -159,6 +159,8 @@ def _joined(parts: Sequence[HeldOut]) -> HeldOut:
     if len(parts) == 1:
         return parts[0]
     rows, truth, ballots, groups = zip(*parts, strict=True)
+    if any(each.ties for each in ballots):
+        ballots = tuple(map(_with_ties, ballots))
     distances, values, ties = zip(*ballots, strict=True)
     whole = Ballots(np.concatenate(distances), np.concatenate(values))
     if ties[0] is not None:
@@ -170,6 +172,15 @@ def _joined(parts: Sequence[HeldOut]) -> HeldOut:
         whole = whole._replace(ties=Ties._make(map(np.concatenate, zip(*moved, strict=True))))
     all_groups = None if groups[0] is None else np.concatenate(groups)
     return HeldOut(np.concatenate(rows), np.concatenate(truth), whole, all_groups)
+
+
+def _with_ties(ballots: Ballots) -> Ballots:
+    """The same classes' ballots, with an entry for each place if no rows share any."""
+    if ballots.ties:
+        return ballots
+    ones = np.ones(ballots.values.size, np.int64)
+    ties = Ties(np.arange(len(ones)), ones, ones.astype(np.float64))
+    return Ballots(ballots.distances, ballots.values.ravel(), ties)
 
 
 def evenly(count: int, most: int) -> NDArray[np.int64]:

@@ -188,7 +188,8 @@ def _try(training: Training, given: Settings) -> _Trial:
         smoothed = (means @ nearby).round(12)
         place = int(smoothed.argmax())
         rule = (rule if sizes[place] > 1 else model.rule)._replace(k=int(sizes[place]))
-        trial = _Trial(model._replace(rule=rule), held, merits @ nearby[:, place])
+        # Not a BLAS product, whose threads would spin on through the next search.
+        trial = _Trial(model._replace(rule=rule), held, np.einsum("ij,j", merits, nearby[:, place]))
         trials[weights] = smoothed[place], trial
 
     pool.run(score, _weightings(given), model.threads)

@@ -78,8 +78,8 @@ class Training:
     @cached_property
     def copied(self) -> int:
         """The rows that repeat another, if repeats are copies; 0 if they are natural."""
-        is_distinct = len(self.starts) > self.row_count and self.groups is None
-        return 0 if is_distinct else repeats.copied(self.cells, self.layout)
+        sizes = np.diff(self.starts) if self.groups is None else None
+        return repeats.copied(self.cells, self.layout, sizes)
 
     @property
     def largest_k(self) -> int:

@@ -44,13 +44,51 @@ class Votes(NamedTuple):
     tied: NDArray[np.bool_]  # whether the tie rule had to decide
 
 
+class _Candidates(NamedTuple):
+    """A query's classes in order of first appearance.
+
+    They are found through a small hash table, so the cost does not grow with the number of classes.
+    """
+
+    table: Pointer
+    slots: int
+    classes: Pointer
+    nearest: Pointer
+    totals: Pointer
+    settled: Pointer  # the totals without the rows that are still sharing places
+
+
 @inline
-def _beats(totals: Pointer, classes: Pointer, nearest: Pointer, one: int, other: int) -> bool:
+def _beats(among: _Candidates, one: int, other: int) -> bool:
+    totals, nearest = among.totals, among.nearest
     if totals[one] != totals[other]:
         return totals[one] > totals[other]
     if nearest[one] != nearest[other]:
         return nearest[one] < nearest[other]
-    return classes[one] < classes[other]
+    return among.classes[one] < among.classes[other]
+
+
+@inline
+def _candidate(among: _Candidates, count: int, label: int, place: int) -> int:
+    """A class's number, which is `count` if it is new."""
+    slot = label & (among.slots - 1)
+    while among.table[slot] >= 0 and among.classes[among.table[slot]] != label:
+        slot = (slot + 1) & (among.slots - 1)
+    if among.table[slot] < 0:
+        among.table[slot], among.classes[count] = count, label
+        among.nearest[count], among.settled[count] = place, 0.0
+    return among.table[slot]
+
+
+@inline
+def _best_two(among: _Candidates, count: int) -> tuple[int, int]:
+    first, second = 0, -1
+    for candidate in range(1, count):
+        if _beats(among, candidate, first):
+            first, second = candidate, first
+        elif second < 0 or _beats(among, candidate, second):
+            second = candidate
+    return first, second
 
 
 @kernel
@@ -66,62 +104,46 @@ def _count(
     scratch: NDArray[np.int64],
     results: NDArray[np.int64],
 ) -> None:
-    # Classes become candidates in order of first appearance, found through a small hash table, so
-    # the cost does not grow with the number of classes.
     short_loops()
-    slots, shared, count = scratch.size >> 2, places.size > 0, results.size >> 2
-    table, classes = at(scratch, 0), at(scratch, slots)
-    nearest, gainers = at(classes, slots >> 1), at(classes, slots)
-    totals = reinterpret(at(gainers, slots >> 1), np.float64)
-    settled = at(totals, slots >> 1)  # without the rows that are still sharing places
-    shares = reinterpret(at(results, count), np.float64)
+    slots, shared, queries = scratch.size // 3, places.size > 0, results.size // (sizes.size + 3)
+    classes, half = at(scratch, slots), slots >> 1
+    totals = reinterpret(at(classes, slots), np.float64)
+    among = _Candidates(at(scratch, 0), slots, classes, at(classes, half), totals, at(totals, half))
+    details = at(results, queries * sizes.size)
     entry = 0
     while entry < values.size:
         query = (places[entry] if shared else entry) // k
         for slot in range(slots):
-            table[slot] = -1
-        candidates, first, second = 0, 0, -1
-        unsettled, settled_whole = entry, 0.0
+            among.table[slot] = -1
+        count = first = 0
+        unsettled, whole, settled_whole = entry, 0.0, 0.0
         for column in range(sizes.size):
-            entry, whole, gains = unsettled, settled_whole, 0
-            end = query * k + sizes[column]
+            entry, whole, end = unsettled, settled_whole, query * k + at(sizes, column)[0]
             while entry < values.size:
-                place = places[entry] if shared else entry
+                place = at(places, entry)[0] if shared else entry
                 if not query * k <= place < end:
                     break
-                slot = values[entry] & (slots - 1)
-                while table[slot] >= 0 and classes[table[slot]] != values[entry]:
-                    slot = (slot + 1) & (slots - 1)
-                if table[slot] < 0:
-                    table[slot], classes[candidates] = candidates, values[entry]
-                    nearest[candidates] = place if nearest_wins else 0
-                    settled[candidates] = 0.0
-                    candidates += 1
-                candidate = gainers[gains] = table[slot]
-                gain = weights[entry] if weights.size else 1.0
-                all_seated = not shared or place + rows[entry] <= end
+                candidate = _candidate(among, count, at(values, entry)[0], place * nearest_wins)
+                count += candidate == count
+                gain, tied = at(weights, entry)[0] if weights.size else 1.0, 1
                 if shared:
-                    seated = amounts[entry] * min(rows[entry], end - place) / rows[entry]
-                    gain *= seated
-                totals[candidate] = settled[candidate] + gain
+                    tied = at(rows, entry)[0]
+                    gain *= at(amounts, entry)[0] * min(tied, end - place) / tied
+                totals[candidate] = among.settled[candidate] + gain
                 whole += gain
-                entry, gains = entry + 1, gains + 1
-                if all_seated:
-                    settled[candidate], settled_whole, unsettled = totals[candidate], whole, entry
-            for gainer in range(gains):  # only a class that gained can have overtaken another
-                candidate = gainers[gainer]
-                if _beats(totals, classes, nearest, candidate, first):
-                    first, second = candidate, first
-                elif candidate != first and (
-                    second < 0 or _beats(totals, classes, nearest, candidate, second)
-                ):
-                    second = candidate
-            out = query * sizes.size + column
-            results[out] = classes[first]
-            shares[out] = totals[first] / whole if whole else 0.0
-            results[2 * count + out] = classes[second] if second >= 0 and totals[second] > 0 else -1
-            results[3 * count + out] = second >= 0 and totals[second] == totals[first]
-        while entry < values.size and (places[entry] if shared else entry) // k == query:
+                entry += 1
+                if place + tied <= end:
+                    among.settled[candidate] = totals[candidate]
+                    settled_whole, unsettled = whole, entry
+                if sizes.size > 1:  # only a class that gained can have overtaken another
+                    first = candidate if _beats(among, candidate, first) else first
+            at(results, query * sizes.size)[column] = classes[first]
+        first, second = _best_two(among, count)
+        results[(query + 1) * sizes.size - 1] = classes[first]
+        reinterpret(details, np.float64)[query] = totals[first] / whole if whole else 0.0
+        details[queries + query] = classes[second] if second >= 0 and totals[second] > 0 else -1
+        details[2 * queries + query] = second >= 0 and totals[second] == totals[first]
+        while entry < values.size and 0 <= (places[entry] if shared else entry) - query * k < k:
             entry += 1
 
 
@@ -133,7 +155,10 @@ def _only(k: int) -> NDArray[np.int64]:
 def count_votes(
     ballots: Ballots, weights: NDArray[np.float64] | None, ties: str, sizes: Sizes | None = None
 ) -> NDArray[np.int64]:
-    """The fields of `vote` one after another, 8 bytes a value. The winners come first."""
+    """Each query's winner for each of `sizes`, then the other fields of `vote` for the last.
+
+    `sizes` are ascending numbers of places. With several, no weight may be negative.
+    """
     queries, k = ballots.distances.shape
     steps = _only(k) if sizes is None else np.array(sizes, np.int64)
     if sizes is not None and (np.diff(steps, prepend=1, append=k) < 0).any():
@@ -143,7 +168,7 @@ def count_votes(
     if ballots.ties is not None:
         places, rows, amounts = (frozen(each) for each in cast(Any, ballots.ties))
         most_entries += int(ballots.values.max(initial=0))
-    results = np.empty(4 * queries * len(steps), np.int64)
+    results = np.empty(queries * (len(steps) + 3), np.int64)
     _count(
         frozen(ballots.values.astype(np.int64, copy=False)),
         _NO_NUMBERS if weights is None else frozen(weights.astype(np.float64, copy=False)),
@@ -153,25 +178,17 @@ def count_votes(
         k,
         steps,
         ties == "nearest",
-        np.empty(8 << most_entries.bit_length(), np.int64),
+        np.empty(6 << most_entries.bit_length(), np.int64),
         results,
     )
     return results
 
 
-def vote(
-    ballots: Ballots, weights: NDArray[np.float64] | None, ties: str, sizes: Sizes | None = None
-) -> Votes:
+def vote(ballots: Ballots, weights: NDArray[np.float64] | None, ties: str) -> Votes:
     """Elect a class for each query. `weights` has a weight for each of the ballots' values.
 
     Equal totals go to the lowest class, or with `ties="nearest"` first to the one with the nearest
-    member. Given `sizes`, ascending numbers of places, each result has a column for each; no weight
-    may then be negative.
+    member.
     """
-    results = count_votes(ballots, weights, ties, sizes)
-    winner, share, runner_up, tied = (
-        results.reshape(4, -1)
-        if sizes is None
-        else results.reshape(4, len(ballots.distances), len(sizes))
-    )
+    winner, share, runner_up, tied = count_votes(ballots, weights, ties).reshape(4, -1)
     return Votes(winner, share.view(np.float64), runner_up, tied != 0)

@@ -212,8 +212,18 @@ class Index:
         is_plain = progress is None and self._is_plain(queries, k)
         if is_plain and (found := self._search_one(now, queries, k, where)):
             return found
-        queries, k = self._as_queries(queries), inputs.check_count(k)
-        question = self._question(now, where)
+        return self._search(now, self._as_queries(queries), k, where, progress)
+
+    def _search(
+        self,
+        now: Snapshot,
+        queries: Rows,
+        k: int,
+        where: ArrayLike | None,
+        progress: Callable[[int], object] | None = None,
+    ) -> Neighbors:
+        """For queries that are checked already."""
+        k, question = inputs.check_count(k), self._question(now, where)
         inputs.check_enough(k, question.available, where)
         return _neighbors(question.nearest(queries, k, progress=progress))
 
@@ -258,6 +268,25 @@ class Index:
                 found = _neighbors(question.nearest(queries, k))
             result.distances[block], result.rows[block] = found
         return result
+
+    @with_subnormals
+    def _search_with_ties(
+        self,
+        queries: Rows,
+        k: int,
+        room: int,
+        *,
+        groups: tuple[NDArray[np.int32], NDArray[np.int32]] | None = None,
+    ) -> Found:
+        """`search`, with `room` for more rows at the k-th distance. There must be `k` to find.
+
+        `groups` are the rows' and the queries'.
+        """
+        queries, question = self._as_queries(queries), self._question(self._store.snapshot(), None)
+        question.groups, own = groups or (None, None)
+        found = question.nearest(queries, k, tie_room=room, query_groups=own)
+        _neighbors(found)
+        return found
 
     @with_subnormals
     def within(self, queries: Any, radius: float, *, where: ArrayLike | None = None) -> Matches:

@@ -30,6 +30,7 @@ LARGEST_ANGLE = np.float64(1e6)  # beyond this, rounding in an angle exceeds wha
 _EXACT_INTEGERS = 2**53
 _CHUNK_VALUES = 1 << 19  # small enough to be checked from cache right after it is copied
 _FEWEST_FUSED, _LANES, _ALL_LANES, _AHEAD_VALUES = 1 << 15, 16, 0xFFFF, 1024
+_least, _most = np.minimum.reduce, np.maximum.reduce  # the methods add a microsecond each
 _LIMITS: dict[np.dtype[Any], Any] = {
     np.dtype(np.float32): np.finfo(np.float32).max,
     np.dtype(np.float64): MAX_MAGNITUDE,
@@ -37,6 +38,8 @@ _LIMITS: dict[np.dtype[Any], Any] = {
 
 
 def is_sparse(values: Any) -> bool:
+    if type(values) is np.ndarray:
+        return False
     module = sys.modules.get("scipy.sparse")  # nobody holds a sparse array without importing it
     return module is not None and module.issparse(values)
 
@@ -166,7 +169,7 @@ def check_values(rows: Rows, name: str, first_row: int = 0) -> None:
     if values.itemsize < 8:
         if np.isfinite(values).all():
             return
-    elif -limit <= values.min().item() and values.max().item() <= limit:
+    elif -limit <= _least(values, None).item() and _most(values, None).item() <= limit:
         return
     if is_float:
         _refuse(rows, ~np.isfinite(values), name, first_row, "fill it in or drop that row")
@@ -185,6 +188,8 @@ def check_angles(
     angles = in_layout(rows, sparse=False)
     for column, limit in enumerate((largest_latitude, LARGEST_ANGLE)):
         values = angles[:, column]
+        if -limit <= _least(values) and _most(values) <= limit:
+            continue
         beyond = ((values > limit) | (values < -limit)) & np.isfinite(values)
         if beyond.any():
             row, what = int(beyond.argmax()), ("latitude", "longitude")[column]

@@ -8,9 +8,11 @@ def column_names(values: Any) -> list[str] | None:
     names = getattr(values, "column_names", getattr(values, "columns", None))
     if names is None and hasattr(values, "iloc"):
         names = values.index
-    if names is None or not all(isinstance(name, str) for name in names):
+    if names is None:
         return None
-    return list(names) if len(set(names)) == len(names) else None
+    names = names.tolist() if hasattr(names, "tolist") else list(names)  # pandas iterates slowly
+    is_text = all(isinstance(name, str) for name in names)
+    return names if is_text and len(set(names)) == len(names) else None
 
 
 def in_order(values: Any, names: list[str] | None) -> Any:

@@ -64,7 +64,7 @@ def search_once(
     index = Index._adopt(data, metric, p=p, n_jobs=n_jobs, name=names[0])
     inputs.check_all(queries, names[1], 1)
     inputs.check_angles(queries, names[1], known)
-    return index.search(queries, k, where=where)
+    return index._search(index._store.snapshot(), queries, k, where)
 
 
 def euclidean_distance(x: ArrayLike, y: ArrayLike) -> float:

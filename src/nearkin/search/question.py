@@ -40,11 +40,12 @@ class Question:
         k: int,
         *,
         radius: float = np.inf,
+        tie_room: int = 0,
         query_groups: NDArray[np.int32] | None = None,
         progress: Callable[[int], object] | None = None,
     ) -> Found:
-        """Up to `k` rows for each query, none beyond `radius`."""
-        found = nothing_found(np.full(queries.shape[0], radius), k)
+        """Up to `k` rows for each query, none beyond `radius`, and up to `tie_room` ties."""
+        found = nothing_found(np.full(queries.shape[0], radius), k, tie_room and tie_room + 1)
         if not queries.shape[0]:
             return found
         for segment in self._segments:

@@ -24,10 +24,13 @@ class Matches(NamedTuple):
     starts: NDArray[np.int64]
 
 
-def nothing_found(limits: NDArray[np.float64], k: int) -> Found:
+def nothing_found(limits: NDArray[np.float64], k: int, tie_width: int = 0) -> Found:
     count = len(limits)
     both = np.empty((2, count, k))  # one large block gets huge pages, which fault far less often
-    return Found(both[0], both[1].view(np.int64), np.zeros(count, np.int64), limits)
+    ties = np.empty((count, tie_width), np.int32)
+    if tie_width:
+        ties[:, 0] = 0
+    return Found(both[0], both[1].view(np.int64), np.zeros(count, np.int64), limits, ties)
 
 
 def merge(parts: Sequence[Neighbors], k: int) -> Neighbors:

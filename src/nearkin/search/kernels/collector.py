@@ -2,6 +2,9 @@
 
 Each query's results stay sorted, and it exposes one limit: no row beyond it can get in. A search
 can therefore carry on in another strategy or another block of rows from where the last one ended.
+
+Any row at exactly the k-th distance may have the lower number, so no filter rules one out. That
+lets the collector also keep all such rows, for a search that has room for `ties`.
 """
 
 import math
@@ -39,6 +42,9 @@ class Found(NamedTuple):
     rows: NDArray[np.int64]
     filled: NDArray[np.int64]
     limits: NDArray[np.float64]
+    # Empty; or a count of the further rows at the k-th distance, then those rows in any order.
+    # A count that is beyond the room for them may be too low.
+    ties: NDArray[np.int32]
 
 
 class Rules(NamedTuple):
@@ -94,7 +100,49 @@ def group_of(rules: Rules, query: int) -> int:
 
 
 @inline
+def most_wanted(found: Found) -> int:
+    """Of rows at one distance, offered in row order, no later ones need be."""
+    return found.rows.shape[1] + found.ties.shape[1]
+
+
+@inline
+def _last_distance(found: Found, query: int) -> float:
+    """NaN while there is room."""
+    k = found.distances.shape[1]
+    return at(found.distances, query * k)[k - 1] if at(found.filled, query)[0] == k else math.nan
+
+
+@inline
+def _add_tie(found: Found, query: int, row: int) -> None:
+    ties = at(found.ties, query * found.ties.shape[1])
+    ties[0] += 1
+    if ties[0] < found.ties.shape[1]:
+        ties[ties[0]] = row
+
+
+@inline
+def _keep_ties(found: Found, query: int, distances: Pointer, rows: Pointer, count: int) -> None:
+    """Before a merge: of the rows that it will push out, keep those that tie with the last."""
+    k = found.distances.shape[1]
+    best, best_rows = at(found.distances, query * k), at(found.rows, query * k)
+    old, new, level = at(found.filled, query)[0] - 1, count - 1, _last_distance(found, query)
+    for place in range(old + count, k - 2, -1):
+        if new < 0 or (old >= 0 and (best[old], best_rows[old]) > (distances[new], rows[new])):
+            distance, row = best[old], best_rows[old]
+            old -= 1
+        else:
+            distance, row = distances[new], rows[new]
+            new -= 1
+        if not distance >= level:
+            level, at(found.ties, query * found.ties.shape[1])[0] = distance, 0
+        if place >= k and distance == level:
+            _add_tie(found, query, row)
+
+
+@inline
 def _merge_sorted(found: Found, query: int, distances: Pointer, rows: Pointer, count: int) -> None:
+    if found.ties.size:
+        _keep_ties(found, query, distances, rows, count)
     k = found.distances.shape[1]
     best, best_rows = at(found.distances, query * k), at(found.rows, query * k)
     filled = at(found.filled, query)
@@ -118,10 +166,13 @@ def _merge_sorted(found: Found, query: int, distances: Pointer, rows: Pointer, c
 def merge_into(found: Found, other: Found) -> None:
     """Take in results for the same queries over different rows."""
     short_loops()
-    k = found.rows.shape[1]
+    k, room = other.rows.shape[1], other.ties.shape[1] - 1
     for query in range(found.filled.size):
         distances, rows = at(other.distances, query * k), at(other.rows, query * k)
         _merge_sorted(found, query, distances, rows, other.filled[query])
+        if other.ties.size and _last_distance(other, query) == _last_distance(found, query):
+            for place in range(1, other.ties[query, 0] + 1):
+                _add_tie(found, query, other.ties[query, min(place, room)])
 
 
 @inline
@@ -185,7 +236,7 @@ def _last_place(job: Pointer, query: int) -> tuple[float, int]:
     """The distance and row that a newcomer must come before. NaN while there is room."""
     found = job[0].found
     k = found.distances.shape[1]
-    if at(found.filled, query)[0] < k:
+    if at(found.filled, query)[0] < k or found.ties.size:
         return math.nan, 0
     last = query * k + k - 1
     return at(found.distances, last)[0], at(found.rows, last)[0] - job[0].rules.first_row
@@ -223,7 +274,7 @@ def collect(job: Pointer, query: int, rows: Pointer, count: int) -> bool:
             near[kept], near_rows[kept] = distance, row
             kept += (distance <= limit[0]) & ((distance != last_distance) | (row < last_row))
             continue
-        wanted = found.distances.shape[1]
+        wanted = most_wanted(found)
         while row >= 0 and wanted and distance <= limit[0]:
             if admits(rules, query, row):
                 near[kept], near_rows[kept] = distance, row

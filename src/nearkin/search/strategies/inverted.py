@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows, is_sparse
 from nearkin.search.kernels import shortlist
-from nearkin.search.kernels.collector import Job, admits, collect
+from nearkin.search.kernels.collector import Job, admits, collect, most_wanted
 from nearkin.search.kernels.counters import COMPARED, LISTED
 from nearkin.search.kernels.jit import inline, kernel
 from nearkin.search.kernels.matrix import round_up
@@ -109,9 +109,9 @@ def _collect_rare(
 ) -> None:
     """Cosine, for a query that shares columns with few rows.
 
-    All other rows are at exactly 1, which no bound could tell apart, so only the first k matter.
+    All other rows are at exactly 1, which no bound could tell apart, so only the first few matter.
     """
-    wanted, position, row = job[0].found.rows.shape[1], start, stack(np.int32, 1)
+    wanted, position, row = most_wanted(job[0].found), start, stack(np.int32, 1)
     while position < stop:
         shared = stop
         for term in range(terms.starts[query], terms.starts[query + 1]):

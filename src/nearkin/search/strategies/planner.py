@@ -6,7 +6,7 @@ Estimates only have to rank the strategies, and a wrong one costs time, never a 
 import math
 from collections.abc import Container
 
-from nearkin.search.inputs import Rows
+from nearkin.search.inputs import Rows, is_sparse
 from nearkin.search.metrics import Metric
 from nearkin.search.strategies import costs
 from nearkin.search.strategies.inverted import InvertedStrategy
@@ -31,6 +31,7 @@ STRATEGIES: dict[str, Strategy] = {
 }
 UNBUILT = {"scan": Scan(), "products": Products()}
 _SMALLEST_BUILD = 300e-6  # seconds; no structure is planned and built in less
+_SMALLEST_SPARSE_BUILD = 700e-6  # each call to SciPy takes tens of microseconds
 _COLUMN_SECONDS = 120e-6  # up to 8 columns: each leaves a small structure less to gain on products
 _REPAYING = 2  # new memory slows a first encoding, and the codes must still be searched
 
@@ -39,11 +40,15 @@ def applicable(data: Rows, metric: Metric) -> list[str]:
     return [name for name, strategy in STRATEGIES.items() if strategy.serves(data, metric)]
 
 
+def _smallest_build(data: Rows) -> float:
+    return _SMALLEST_SPARSE_BUILD if is_sparse(data) else _SMALLEST_BUILD
+
+
 def without_building(data: Rows, metric: Metric, load: Workload) -> Plan | None:
     """The plan for a search of all rows that is over before anything could be built."""
     count = data.shape[0]
     best = Plan("scan", 0, costs.seconds(scan_work(data, metric, count, load)))
-    building = _SMALLEST_BUILD
+    building = _smallest_build(data)
     is_long = best.total(load) > costs.PRICES["products: call"]
     if load.queries == 1:  # from cache, too little is gained to be worth compiling another kernel
         is_long = costs.stored_bytes(data) > 2 * costs.CACHE_BYTES
@@ -61,6 +66,8 @@ def choose(survey: RowSurvey, load: Workload, built: Container[str], forced: str
     names = applicable(survey.data, survey.metric)
     for name in [forced] if forced in names else names:
         rival = math.inf if name in built else best.total(load)
+        if name not in UNBUILT and rival < _smallest_build(survey.data):
+            continue
         estimate = STRATEGIES[name].cost(survey, load, rival)
         if estimate is not None:
             plan = estimate.plan(name)

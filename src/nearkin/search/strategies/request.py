@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,7 +77,8 @@ class SearchRequest:
         if rules.query_groups.size:
             rules = rules._replace(query_groups=frozen(rules.query_groups[which]))
         yield replace(self, queries=self.queries[which], rules=rules, found=found)
-        for whole, part in zip(self.found, found, strict=True):
+        fields: tuple[Any, ...] = self.found
+        for whole, part in zip(fields, found, strict=True):
             whole[which] = part
 
     def report(self, block: slice) -> None:
@@ -143,7 +144,7 @@ def _is_ready(queries: Rows) -> bool:
 
 
 def _branch(job: Job) -> Job:
-    found = nothing_found(job.found.limits.copy(), job.found.rows.shape[1])
+    found = nothing_found(job.found.limits.copy(), job.found.rows.shape[1], job.found.ties.shape[1])
     return job._replace(found=found, counts=no_counts())
 
 

@@ -103,11 +103,11 @@ def sort_all(request: SearchRequest, members: Members) -> None:
         distances = all_distances(job.pairing, 1, rows)[0]
         request.counts[MEASURED] += len(rows)
         near = np.flatnonzero(distances <= job.found.limits[0])
-        order = near[np.argsort(distances[near], kind="stable")[: request.k]]
-        count = len(order)
-        new = nothing_found(job.found.limits, request.k)
-        new.distances[0, :count], new.filled[0] = distances[order], count
-        new.rows[0, :count] = rows[order] + np.int64(job.rules.first_row)
+        wanted = request.k + job.found.ties.shape[1]
+        order = near[np.argsort(distances[near], kind="stable")[:wanted]]
+        new = nothing_found(job.found.limits, len(order))
+        new.distances[0], new.filled[0] = distances[order], len(order)
+        new.rows[0] = rows[order] + np.int64(job.rules.first_row)
         merge_into(job.found, new)
         request.report(query)
 

@@ -65,10 +65,11 @@ def _scan_one(
         Matrix(raw, width, NO_STARTS, NO_INTEGERS),
         Matrix(point, width, NO_STARTS, NO_INTEGERS),
     )
+    no_ties = rows.view(np.int32)[:0]
     job = Job(
         Pairing(data, queries, address, 2.0),
         Rules(allowed, NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, first_row),
-        Found(distances, rows, viewed(filled, 1, None), viewed(limit, 1, None)),
+        Found(distances, rows, viewed(filled, 1, None), viewed(limit, 1, None), no_ties),
         viewed(stack(np.int64, _COUNTERS), _COUNTERS, None),
     )
     return scan.scan_rows(share(job), NO_INTEGERS, 0, count)
