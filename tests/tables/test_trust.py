@@ -132,6 +132,16 @@ def test_copies_do_not_vouch_for_each_other(options, times):
     assert scores.standard_error == pytest.approx(0.5 / 300**0.5, rel=0.05)
 
 
+@pytest.mark.parametrize("kind", [TableClassifier, TableRegressor])
+@pytest.mark.parametrize("options", [{"group": "site"}, {"metric": "cosine", "scale": False}])
+def test_tuning_does_with_fewer_neighbours_where_many_rows_are_at_distance_0(kind, options):
+    a = np.array([1, 1, 1, 1, 1, 2, 4, 8, 3.1, 3.7, 9.5, 0.3])
+    table = pl.DataFrame({"a": a, "b": np.where(a % 1, 1 / a, a), "y": np.arange(12) % 2})
+    table = pl.concat([table] * 2).with_columns(site=pl.int_range(24) % 11)
+    model = kind("y", features=["a", "b"], **options).fit(table)
+    assert len(model.evaluate().truth) == 24
+
+
 def test_ties_in_only_some_folds():
     table = noise(900).with_columns(y=pl.col("column_0") > 0)
     scores = TableClassifier("y", learn=True, k=2).fit(pl.concat([table, table[:1]])).evaluate()

@@ -104,8 +104,12 @@ def seat(
     listing: Listing,
     places: Places,
     entries: Entries,
+    fewest: int,
 ) -> int:
-    """Fill in the `queries`' places, and return the number of entries. `sums` are by tally."""
+    """Fill in the `queries`' places, and return the number of entries. `sums` are by tally.
+
+    A query that finds fewer than `fewest` rows gets no entries.
+    """
     short_loops()
     k, width, room = places.distances.shape[1], found.rows.shape[1], found.ties.shape[1] - 1
     starts, classes, sizes = at(tallies.starts, 0), at(tallies.classes, 0), at(tallies.rows, 0)
@@ -145,6 +149,8 @@ def seat(
             for place in range(seated, min(seated + tied, k)):
                 at(places.distances, query * k)[place] = distance
             seated, column = seated + tied, stop
+        for place in range(max(seated, 1), k):
+            places.distances[query, place] = places.distances[query, place - 1]
         places.seated[query], places.last_tied[query] = seated, tied
-        count = count if seated >= k else count_before
+        count = count if seated >= fewest else count_before
     return count

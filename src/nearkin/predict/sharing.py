@@ -67,7 +67,7 @@ class Sharing:
         may_go_on = found.rows.size < len(self._copies.sizes)
         ties = np.full((1, 1), may_go_on, np.int32)
         first = Found(*found, _NO_NUMBERS, found.distances[:, -1].copy(), ties)
-        self._entries.append(self._seat(first, np.zeros(1, np.int64)))
+        self._entries.append(self._seat(first, np.zeros(1, np.int64), self._k))
 
     def ask(
         self, search: Search, available: Numbers, progress: Callable[[int], object] | None = None
@@ -86,24 +86,32 @@ class Sharing:
                     progress(len(queries) - len(short))
                 if not len(short):
                     continue
-                queries, further = queries[short], found.ties[short, 0]
+                further = found.ties[short, 0]
                 steps = np.ceil(np.log(np.maximum(further / room, 1)) / np.log(_GROWTH))
-                rooms[queries] *= _GROWTH ** steps.astype(np.int64)
-                queries = queries[further <= room]  # whose points hold too few rows
-                if len(stuck := queries[available[queries] == width]):
-                    raise ValueError(
-                        f"k is {k} but a row has only {seated[stuck].min():,} others that differ "
-                        "from it: lower k or label more rows"
-                    )
-                widths[queries] = np.minimum(available[queries], width * _GROWTH)
+                rooms[queries[short]] *= _GROWTH ** steps.astype(np.int64)
+                short = short[further <= room]  # whose points hold too few rows
+                widths[queries[short]] = np.minimum(available[queries[short]], width * _GROWTH)
+                if len(stuck := short[available[queries[short]] == width]):
+                    self._make_do(found.take(stuck), queries[stuck])
+
+    def _make_do(self, found: Found, queries: Numbers) -> None:
+        """Where so many rows are at distance 0 that fewer than k are left, those all vote."""
+        fewest = self.places.seated[queries].min()
+        if not fewest or len(self._listing.starts):
+            raise ValueError(
+                f"k is {self._k} but a row has only {fewest:,} others that differ from it: "
+                "lower k or label more rows"
+            )
+        self._entries.append(self._seat(found, queries, 1))
+        self.places.seated[queries] = self._k
 
     def _settle(self, found: Found, queries: Numbers) -> None:
         """Seat the queries for which enough was found."""
 
         def settle_block(block: slice) -> None:
-            part = Found._make(field[block] for field in found)
+            part = found.take(block)
             if not self._take_untied(part, queries[block]):
-                self._entries.append(self._seat(part, queries[block]))
+                self._entries.append(self._seat(part, queries[block], self._k))
 
         most = min(
             _CACHED_PLACES // found.rows.shape[1], _BLOCK_PLACES // self._most_entries(found)
@@ -135,7 +143,7 @@ class Sharing:
         self._untied.append(queries)
         return True
 
-    def _seat(self, found: Found, queries: Numbers) -> list[NDArray[Any]]:
+    def _seat(self, found: Found, queries: Numbers, fewest: int) -> list[NDArray[Any]]:
         """The classes, places and rows of the queries' entries, and each measure's amounts."""
         copies, (own, unseen, _) = self._copies, self._leaving
         room = len(queries) * self._most_entries(found) + 1
@@ -146,7 +154,15 @@ class Sharing:
             left_out = Own(own, copies.tally_of[own] if len(own) else own, values[own], unseen)
             entries = Entries(classes, ties, np.zeros(copies.class_count, np.int64))
             count = seat(
-                found, queries, copies.tallies, sums, left_out, self._listing, self.places, entries
+                found,
+                queries,
+                copies.tallies,
+                sums,
+                left_out,
+                self._listing,
+                self.places,
+                entries,
+                fewest,
             )
             amounts.append(ties.amounts)
         return [each[:count].copy() for each in (classes, places, rows, *amounts)]

@@ -8,7 +8,7 @@ lets the collector also keep all such rows, for a search that has room for `ties
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +45,9 @@ class Found(NamedTuple):
     # Empty; or a count of the further rows at the k-th distance, then those rows in any order.
     # A count that is beyond the room for them may be too low.
     ties: NDArray[np.int32]
+
+    def take(self, queries: Any) -> "Found":
+        return Found._make(field[queries] for field in self)
 
 
 class Rules(NamedTuple):

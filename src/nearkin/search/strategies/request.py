@@ -63,7 +63,7 @@ class SearchRequest:
         if block.stop - block.start < queries.shape[0]:
             queries = queries[block]
             rules = rules._replace(query_groups=rules.query_groups[block])
-            found = Found._make(field[block] for field in found)
+            found = found.take(block)
         if isinstance(self.data, Bits):
             queries = in_layout(queries, sparse=False)
         elif is_sparse(self.data) or not _is_ready(queries):
@@ -73,7 +73,7 @@ class SearchRequest:
     @contextmanager
     def subset(self, which: NDArray[np.integer]) -> Iterator["SearchRequest"]:
         """A request for some of the queries, in that order, whose results are then copied back."""
-        found, rules = Found._make(field[which] for field in self.found), self.rules
+        found, rules = self.found.take(which), self.rules
         if rules.query_groups.size:
             rules = rules._replace(query_groups=frozen(rules.query_groups[which]))
         yield replace(self, queries=self.queries[which], rules=rules, found=found)
