@@ -410,19 +410,31 @@ def test_a_short_name_does_not_make_measurements_ids(name):
     assert left_out([1, 2, 3, 4]) == {name: "id"}
 
 
-def _predict(model):
-    return model.predict({"x": [1.0]})
+FORKED = {
+    "predict": lambda model, graph, path: model.predict({"x": [1.0]}),
+    "read": lambda model, graph, path: Graph.read(path),
+    "from_frame": lambda model, graph, path: Graph.from_frame({"x": [1.0]}),
+    "knn": lambda model, graph, path: graph.knn("b", "x", "y", 1, metric="euclidean"),
+    "write": lambda model, graph, path: graph.write(path.with_name("other.csv")),
+}
+
+
+def _in_a_worker(name, *arguments):
+    return FORKED[name](*arguments)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_worker_is_told_to_spawn():
+@pytest.mark.parametrize("name", FORKED)
+def test_a_forked_worker_is_told_to_spawn(name, tmp_path):
+    graph = Graph.from_frame({"_id": ["a", "b"], "x": [0.0, 2], "y": ["p", "q"]})
+    graph.write(path := tmp_path / "nodes.csv")
     model = TableClassifier("y", k=1).fit({"x": [0.0, 2], "c": ["p", "q"], "y": ["a", "b"]})
     with (
         multiprocessing.get_context("fork").Pool(1) as pool,
         pytest.raises(RuntimeError, match="spawn"),
     ):
-        pool.apply_async(_predict, [model]).get(20)
+        pool.apply_async(_in_a_worker, [name, model, graph, path]).get(20)
 
 
 def test_an_audit_of_overlapping_classes_lists_few_rows():

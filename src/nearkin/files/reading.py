@@ -6,6 +6,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
+from nearkin import forks
 from nearkin.files import frames, limits
 from nearkin.files.errors import FileError
 from nearkin.files.source import ReadSettings, Source, opened
@@ -63,6 +64,7 @@ def _checked(options: ReadSettings) -> ReadSettings:
 
 
 def _read(source: Any, options: ReadSettings, whole: bool, compact: bool) -> Iterator[Table]:
+    forks.claim_polars()
     options = _checked(options)
     decimal = options.decimal
     if isinstance(source, Table):

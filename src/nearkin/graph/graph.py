@@ -65,7 +65,6 @@ class Graph:
 
     @classmethod
     def _of(cls, nodes: Nodes) -> Self:
-        forks.claim_polars()
         graph = cls()
         graph._nodes = nodes
         return graph
@@ -147,6 +146,7 @@ class Graph:
         schema : str, optional
             For nodes that have no `_schema`.
         """
+        forks.claim_polars()
         nodes, edges, attributes = networks.frames(network)
         graph = cls.from_frame(nodes, edges=edges, schema=schema)
         graph._network, graph._originals = network.copy(), Originals(attributes, graph._nodes)

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearkin import files
+from nearkin import files, forks
 from nearkin.files.cells import only
 from nearkin.graph import columns
 from nearkin.graph.columns import Numbers, Place
@@ -66,7 +66,9 @@ class Nodes:
 
     def remember(self, key: Hashable, build: Callable[[], _Built]) -> _Built:
         """What `build` makes of these nodes, kept for the few keys that were used last."""
-        built = self._memory.get(key) or build()
+        if not (built := self._memory.get(key)):
+            forks.claim_polars()
+            built = build()
         with _MEMORY_LOCK:
             self._memory.pop(key, None)
             self._memory[key] = built
@@ -111,6 +113,7 @@ class Nodes:
 
     def values(self, name: str, positions: Numbers) -> pl.Series:
         """One property of some nodes: null where a node lacks it, or its position is -1."""
+        forks.claim_polars()
         if name in ("_id", "_uuid"):
             return columns.take(self.ids if name == "_id" else pl.Series(self.uuids), positions)
         if name == "_schema":
@@ -140,6 +143,7 @@ class Nodes:
 
     @cached_property
     def _sorted_ids(self) -> tuple[pl.Series, Numbers]:
+        forks.claim_polars()
         order = self.ids.arg_sort()
         return self.ids.gather(order), order.to_numpy().astype(np.int64)
 

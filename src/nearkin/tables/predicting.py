@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
-from nearkin import files, forks
+from nearkin import files
 from nearkin.files import Table
 from nearkin.files.frames import for_pandas, is_pandas
 from nearkin.messages import option, warn
@@ -22,7 +22,6 @@ Frame: TypeAlias = "pl.DataFrame | pd.DataFrame"
 
 
 def read(data: Any, wanted: list[str] | None = None) -> Table:
-    forks.claim_polars()
     if getattr(data, "ndim", None) == 1 and records.as_record(data) is not None:
         raise TypeError("a pandas row is not a table: give it to predict_one, or in a list")
     if isinstance(data, list):
