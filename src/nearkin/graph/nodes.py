@@ -287,6 +287,8 @@ class Nodes:
 def _numbers_in(ids: pl.Series) -> pl.Series:
     """An `_id` that is a whole number makes the best `_uuid`: both then name the same node."""
     numbers = ids.cast(pl.UInt64, strict=False)
+    if not numbers.count():
+        return numbers
     return only(numbers, (numbers.cast(pl.String) == ids).fill_null(False))
 
 

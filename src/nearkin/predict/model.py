@@ -75,7 +75,7 @@ class Model(NamedTuple):
             asked = points if len(queries) == count else take(points, queries)
             return self.index._search_with_ties(asked, width, room)
 
-        sharing = Sharing(self.copies, count, k, self.threads, listed=listed)
+        sharing = Sharing(self.copies, self.index, count, k, listed=listed)
         if first:
             sharing.offer(first)
         sharing.ask(search, np.full(count, stored), None if first else progress)
@@ -117,7 +117,7 @@ class Model(NamedTuple):
             )
 
         leaving = Leaving(rows, unseen, finds_own=groups is None)
-        sharing = Sharing(self.copies, len(rows), k, self.threads, listed=listed, leaving=leaving)
+        sharing = Sharing(self.copies, self.index, len(rows), k, listed=listed, leaving=leaving)
         sharing.ask(search, available)
         return _poll(sharing, listed)
 

@@ -14,6 +14,7 @@ from nearkin.predict.copies import Copies, Numbers
 from nearkin.predict.seating import Entries, Listing, Own, Places, seat
 from nearkin.predict.targets import Labels
 from nearkin.predict.vote import Ballots, Ties
+from nearkin.search.index import Index
 from nearkin.search.kernels import pool
 from nearkin.search.kernels.collector import Found
 from nearkin.search.results import Neighbors
@@ -21,7 +22,8 @@ from nearkin.search.results import Neighbors
 Search = Callable[[Numbers, int, int], Found]
 """From some queries' numbers, how many points to find, and the room for further tied ones."""
 
-_ROOM, _GROWTH = 30, 4
+# For ties. Rows of many categories tie by the hundred, and take far longer to search than to list.
+_ROOM, _SPARSE_ROOM, _GROWTH = 30, 1_000, 4
 _BLOCK_PLACES, _CACHED_PLACES = 1 << 21, 1 << 16
 _NO_NUMBERS = np.empty(0, np.int64)
 
@@ -43,14 +45,15 @@ class Sharing:
     def __init__(
         self,
         copies: Copies,
+        index: Index,
         count: int,
         k: int,
-        threads: int,
         *,
         listed: bool,
         leaving: Leaving = _NOTHING,
     ) -> None:
-        self._copies, self._k, self._threads, self._leaving = copies, k, threads, leaving
+        self._copies, self._k, self._leaving = copies, k, leaving
+        self._threads, self._is_sparse = pool.thread_count(index.n_jobs), index._store.sparse
         self.places = Places(
             np.empty((count, k)),
             np.empty((count, k), np.int64),
@@ -76,7 +79,7 @@ class Sharing:
         k, seated = self._k, self.places.seated
         likely = min(k, 2 * k // self._copies.typical_size + 2)  # points that hold k rows
         widths = np.minimum(available, likely + self._leaving.finds_own)
-        rooms = np.full(len(widths), likely + _ROOM)
+        rooms = np.full(len(widths), likely + (_SPARSE_ROOM if self._is_sparse else _ROOM))
         while len(pending := np.flatnonzero(seated < k)):
             for queries, width, room in _blocks(pending, widths, rooms):
                 found = search(queries, width, room)
