@@ -145,6 +145,12 @@ def test_labels_that_a_graph_holds_as_text_come_back_as_they_were():
     assert graph.to_networkx().nodes[1]["pair"] == (1, "a")
 
 
+def test_a_stored_guess_does_not_change_a_labels_type():
+    graph = Graph.from_frame(pd.DataFrame({"id": [0, 1, 2], "x": [0, 1, 9], "y": [None, 1, "2a"]}))
+    graph.classify("x", "y", 1, metric="euclidean", write="y")
+    assert graph.knn(2, "x", "y", 1, metric="euclidean").label == 1
+
+
 def test_polars_labels_with_a_gap_stay_whole():
     found = nearkin.knn([[0], [1], [9]], pl.Series([2**60 + 1, None, 2**60 + 2]), [[1], [8]], 1)
     assert (found.dtype, found.tolist()) == (np.int64, [2**60 + 1, 2**60 + 2])

@@ -84,6 +84,7 @@ def test_a_row_with_text_is_never_left_out_silently(saved, variant):
         ("a,b\n'tis,O'Neil\nC:\\new,'007\n", [("'tis", "O'Neil"), ("C:\\new", "'007")]),
         ("a,b\nx^2,\x1b[31m\ny\0,#\n", [("x^2", "\x1b[31m"), ("y\0", "#")]),
         ("a,b\nShell,5\nBP,3\nTotal,7\n", [("Shell", "5"), ("BP", "3"), ("Total", "7")]),
+        ("a;b\nx;1.200\ny;800\nz;700\nTotal;2.700\n", [("x", "1.200"), ("y", "800"), ("z", "700")]),
         ("a,b\nNA,NA\n1,2\n3,4\n", [("NA", "NA"), ("1", "2"), ("3", "4")]),
         ("a,b\nten,ten\n1,x\n3,y\n", [("ten", "ten"), ("1", "x"), ("3", "y")]),
         ("a;b\n1,5;2,5\n3,5;4,5\n", [("1,5", "2,5"), ("3,5", "4,5")]),

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xxhash
 from numpy.testing import assert_array_equal
@@ -20,6 +21,7 @@ from scipy import sparse
 import nearkin
 from nearkin import Index, KNeighborsClassifier
 from nearkin.cli import main
+from nearkin.predict import saving
 from nearkin.search.inputs import is_read_only_map
 from nearkin.storage import container, is_saved, tree
 
@@ -154,6 +156,29 @@ def test_values_come_back_with_their_types(path, value):
 def test_whole_numbers_take_only_the_bytes_that_they_need(path):
     through_a_file(np.arange(100_000) % 256, path)
     assert path.stat().st_size < 101_000
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [True, False],
+        [2.5, -1.0],
+        [2**63 - 1, 0],
+        ["b", "a"],
+        [b"b", b"a"],
+        [Decimal("2.50"), Decimal("1.25")],
+        [datetime.date(2025, 1, 1), datetime.date(2024, 1, 1)],
+        [datetime.time(9), datetime.time(8)],
+        [datetime.timedelta(2), datetime.timedelta(1)],
+        [datetime.datetime(year, 1, 1, tzinfo=datetime.UTC) for year in (2025, 2024)],
+    ],
+    ids=lambda cells: type(cells[0]).__name__,
+)
+def test_cells_with_gaps_and_repeats_come_back(path, cells):
+    column = pl.Series([*cells, None, cells[0]] * 300)
+    assert (
+        saving.restored(through_a_file(saving.stored(column), path)).to_list() == column.to_list()
+    )
 
 
 def test_a_value_that_would_change_is_refused(path):

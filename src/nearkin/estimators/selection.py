@@ -139,7 +139,7 @@ class KNeighborsClassifierCV(CountVoting):
         for metric in metrics:
             self._build(rows, metric)
             held = scores.hold_out(Model(self._index, labels, rules[0]), scored, sizes[-1], groups)
-            if groups is None and (sets := _copies(rows, held)) is not None:
+            if groups is None and (sets := self._copies(rows, held)) is not None:
                 return self._choose(rows, sets)
             X = self._index.take(scored) if callable(self.scoring) else scored
             table = np.stack(
@@ -153,6 +153,20 @@ class KNeighborsClassifierCV(CountVoting):
         assert best is not None
         self._install(*best[1])
         self._report(metrics, tried, weightings, *np.hstack(results))
+
+    def _copies(self, rows: Any, held: scores.HeldOut) -> NDArray[np.int64] | None:
+        """Sets of copies to leave out whole, if they could lift a score by its standard error."""
+        if np.count_nonzero(held.ballots.distances[:, 0] == 0) ** 2 <= len(held.rows):
+            return None
+        sets = repeats.sets_of_copies(inputs.as_rows(rows, "X"))
+        needed = 1 if self.n_neighbors is None else held.largest_k
+        if sets is None or len(sets) - np.bincount(sets).max() < needed:
+            return None
+        warn(
+            f"X has {counted(len(sets) - int(sets.max()) - 1, 'copy', 'copies')} of other rows, "
+            "so each row is scored without its copies"
+        )
+        return sets
 
     def _scored_rows(self, classes: NDArray[np.int64]) -> NDArray[np.int64]:
         """scikit-learn's scorers also get a row of each class that a sample missed."""
@@ -216,20 +230,6 @@ class KNeighborsClassifierCV(CountVoting):
         state.require(max(sizes) < self.n_samples_fit_, "it tried more neighbours than it has rows")
         state.require(not self.outputs_2d_, "it has several outputs")
         self._report(metrics, sizes, weightings, means, errors)
-
-
-def _copies(rows: Any, held: scores.HeldOut) -> NDArray[np.int64] | None:
-    """Sets of copies to leave out whole, if they could lift a score by its standard error."""
-    if np.count_nonzero(held.ballots.distances[:, 0] == 0) ** 2 <= len(held.rows):
-        return None
-    sets = repeats.sets_of_copies(inputs.as_rows(rows, "X"))
-    if sets is None:
-        return None
-    warn(
-        f"X has {counted(len(sets) - int(sets.max()) - 1, 'copy', 'copies')} of other rows, "
-        "so each row is scored without its copies"
-    )
-    return sets
 
 
 def _default_sizes(count: int, groups: NDArray[np.int64] | None) -> list[int]:

@@ -11,8 +11,6 @@ from typing import IO
 
 from nearkin.files.errors import FileError, reason
 
-_BUFFER_BYTES = 1 << 18  # the system takes a few large writes far faster than many small ones
-
 
 def check_folder(path: str | os.PathLike[str]) -> None:
     target = Path(path).expanduser()
@@ -39,7 +37,7 @@ def _copy_access(target: Path, draft: Path) -> None:
 def _replacing(target: Path) -> Iterator[IO[bytes]]:
     draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
     try:
-        with open(draft, "x+b", _BUFFER_BYTES) as stream:
+        with open(draft, "x+b") as stream:
             with suppress(OSError):  # no file yet, or a file system without permissions
                 _copy_access(target, draft)
             yield stream

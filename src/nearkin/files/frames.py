@@ -47,9 +47,9 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         column = column.dt.tz_convert("UTC")  # Polars has places, but no offsets such as +05:30
     if column.dtype.kind in "biufMm" or column.dtype.name.startswith("str"):
         return pl.Series(name, column, nan_to_null=True)
-    # Arrow has no column of mixed types, which objects and categories may be.
     if column.dtype.name == "category":  # `to_numpy` would make floats of integers beside a gap
         column = column.cat.rename_categories(column.cat.categories.astype(object))
+    # Arrow has no column of mixed types, which objects and categories may be.
     values = column.to_numpy(object, copy=True)
     values[column.isna().to_numpy()] = None
     return from_values(name, values.tolist())

@@ -50,7 +50,7 @@ def hold(
     chosen = outcome.voters[0][outcome.voters[0] >= 0]
     positions = electorate.positions[chosen]
     codes = [*electorate.classes[chosen].tolist(), *outcome.tally.winners[: len(chosen)].tolist()]
-    labels = originals.values(nodes, settings.label, list(map(electorate.labels.item, codes)))
+    labels = originals.values(settings.label, list(map(electorate.labels.item, codes)))
     neighbors = [
         Neighbor(
             nodes.ids.item(position),

@@ -309,7 +309,7 @@ class Graph:
         frame: Any = self._given(found.frame(now), found.schema.positions[found.rows])
         if found.label not in self._originals:
             return frame
-        given = self._originals.column(now, found.label, found.predictions.alias("prediction"))
+        given = self._originals.column(found.label, found.predictions.alias("prediction"))
         return frame.with_columns(given) if self._index is None else frame.assign(prediction=given)
 
     def evaluate(

@@ -46,7 +46,7 @@ def build(nodes: Nodes, original: Any, originals: Originals) -> Any:
     for schema in nodes.schemas.values():
         for name, rows in schema.guessed.items():
             rows = rows[schema.positions[rows] < len(keys)]
-            labels = originals.values(nodes, name, schema.properties[name].gather(rows).to_list())
+            labels = originals.values(name, schema.properties[name].gather(rows).to_list())
             for position, label in zip(schema.positions[rows].tolist(), labels, strict=True):
                 network.nodes[keys[position]][name] = label
     for key, attributes in _attributes(nodes, len(keys)):

@@ -19,11 +19,10 @@ class Originals:
     def __init__(self, source: Any = None, nodes: Nodes | None = None) -> None:
         """`source` is the frame, or the dict of columns, that `nodes` were made of."""
         source = source.to_dict() if isinstance(source, pl.DataFrame) else source
+        columns = source.items() if is_pandas(source) or isinstance(source, Mapping) else ()
         self._columns = {
-            str(name): copy.copy(cells)
-            for name, cells in (
-                source.items() if is_pandas(source) or isinstance(source, Mapping) else ()
-            )
+            str(name): (nodes.values(str(name), np.arange(len(nodes))), copy.copy(cells))
+            for name, cells in columns
             if nodes and _became_text(nodes, str(name), cells)
         }
         self._by_text: dict[str, dict[Any, Any]] = {}
@@ -31,23 +30,20 @@ class Originals:
     def __contains__(self, name: str) -> bool:
         return name in self._columns
 
-    def values(self, nodes: Nodes, name: str, labels: list[Any]) -> list[Any]:
+    def values(self, name: str, labels: list[Any]) -> list[Any]:
         """Some values of a property, as they were given."""
         if name not in self._columns:
             return labels
         if name not in self._by_text:
-            given = list(self._columns[name])
-            texts = nodes.values(name, np.arange(len(given))).to_list()
-            self._by_text[name] = dict(zip(texts[::-1], given[::-1], strict=True)) | {None: None}
+            self._by_text[name] = dict(zip(*self._columns[name], strict=True)) | {None: None}
         return [self._by_text[name].get(each, each) for each in labels]
 
-    def column(self, nodes: Nodes, name: str, labels: pl.Series) -> Any:
+    def column(self, name: str, labels: pl.Series) -> Any:
         """`values` for a frame of the source's kind. A Polars column of mixed types is text."""
-        given, values = self._columns[name], self.values(nodes, name, labels.to_list())
+        given, values = self._columns[name][1], self.values(name, labels.to_list())
         if hasattr(given, "iloc"):
-            return type(given)(
-                values, dtype=given.dtype if given.dtype.kind == "M" else object
-            ).array
+            are_own = self._by_text[name].keys() >= set(labels)  # and not an inserted node's
+            return type(given)(values, dtype=given.dtype if are_own else object).array
         typed = from_values(labels.name, values)
         return typed if typed.dtype.is_temporal() else labels
 
