@@ -116,6 +116,11 @@ def _last_distance(found: Found, query: int) -> float:
 
 
 @inline
+def _is_after(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return distance > other_distance or (distance == other_distance and row > other_row)
+
+
+@inline
 def _add_tie(found: Found, query: int, row: int) -> None:
     ties = at(found.ties, query * found.ties.shape[1])
     ties[0] += 1
@@ -130,7 +135,9 @@ def _keep_ties(found: Found, query: int, distances: Pointer, rows: Pointer, coun
     best, best_rows = at(found.distances, query * k), at(found.rows, query * k)
     old, new, level = at(found.filled, query)[0] - 1, count - 1, _last_distance(found, query)
     for place in range(old + count, k - 2, -1):
-        if new < 0 or (old >= 0 and (best[old], best_rows[old]) > (distances[new], rows[new])):
+        if new < 0 or (
+            old >= 0 and _is_after(best[old], best_rows[old], distances[new], rows[new])
+        ):
             distance, row = best[old], best_rows[old]
             old -= 1
         else:
@@ -152,9 +159,7 @@ def _merge_sorted(found: Found, query: int, distances: Pointer, rows: Pointer, c
     old = filled[0] - 1
     for new in range(count - 1, -1, -1):  # from the back, so that nothing is overwritten too soon
         distance, row = distances[new], rows[new]
-        while old >= 0 and (
-            best[old] > distance or (best[old] == distance and best_rows[old] > row)
-        ):
+        while old >= 0 and _is_after(best[old], best_rows[old], distance, row):
             if old + new + 1 < k:
                 best[old + new + 1], best_rows[old + new + 1] = best[old], best_rows[old]
             old -= 1

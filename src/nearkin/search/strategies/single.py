@@ -28,6 +28,7 @@ from nearkin.search.strategies.request import NO_INTEGERS, NO_RULES, SearchReque
 
 _COUNTERS = len(Counters._fields)
 _MOST_SECONDS = 100e-6  # about what the planned path spends in Python
+_NO_TIES = np.empty((1, 0), np.int32)
 LARGEST_K = 256
 
 
@@ -55,6 +56,7 @@ def _scan_one(
     first_row: int,
     distances: NDArray[np.float64],
     rows: NDArray[np.int64],
+    no_ties: NDArray[np.int32],
 ) -> bool:
     filled, limit, width = stack(np.int64, 1), stack(np.float64, 1), query.size
     filled[0], limit[0] = 0, math.inf
@@ -65,7 +67,6 @@ def _scan_one(
         Matrix(raw, width, NO_STARTS, NO_INTEGERS),
         Matrix(point, width, NO_STARTS, NO_INTEGERS),
     )
-    no_ties = rows.view(np.int32)[:0]
     job = Job(
         Pairing(data, queries, address, 2.0),
         Rules(allowed, NO_INTEGERS, NO_INTEGERS, NO_INTEGERS, first_row),
@@ -115,7 +116,8 @@ def scan_once(
         return None
     distances, rows = np.empty((1, k)), np.empty((1, k), np.int64)
     query = point.astype(np.float64).ravel()
-    if _scan_one(raw, count, query, address, rules.allowed, rules.first_row, distances, rows):
+    allowed, first_row = rules.allowed, rules.first_row
+    if _scan_one(raw, count, query, address, allowed, first_row, distances, rows, _NO_TIES):
         return Neighbors(distances, rows)
     return None
 
