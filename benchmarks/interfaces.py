@@ -170,7 +170,14 @@ INTERFACES = {
     "nearkin uql": Case.uql_command,
 }
 INSIDE = {
-    "search.index.Index": ("_keep", "search", "search_self", "within"),
+    "search.index.Index": (
+        "_keep",
+        "search",
+        "_search",
+        "_search_with_ties",
+        "search_self",
+        "within",
+    ),
     "files.reading": ("_tables",),
     "columns.kinds": ("type_columns", "type_column"),
     "files": ("write",),
