@@ -241,7 +241,7 @@ def _not_beyond(distances: Pointer, count: int, limit: float) -> int:
 
 @inline
 def _last_place(job: Pointer, query: int) -> tuple[float, int]:
-    """The distance and row that a newcomer must come before. NaN while there is room."""
+    """The distance and row that a newcomer must come before. NaN if there is room, or for ties."""
     found = job[0].found
     k = found.distances.shape[1]
     if at(found.filled, query)[0] < k or found.ties.size:

@@ -5,7 +5,14 @@ from numpy.typing import NDArray
 
 from nearkin.search.inputs import Rows
 from nearkin.search.kernels import pool
-from nearkin.search.kernels.collector import BATCH, Job, batch_from, collect, merge_into
+from nearkin.search.kernels.collector import (
+    BATCH,
+    Job,
+    batch_from,
+    collect,
+    merge_into,
+    most_wanted,
+)
 from nearkin.search.kernels.counters import MEASURED
 from nearkin.search.kernels.distance import Pairing, measure
 from nearkin.search.kernels.jit import inline, kernel
@@ -103,8 +110,7 @@ def sort_all(request: SearchRequest, members: Members) -> None:
         distances = all_distances(job.pairing, 1, rows)[0]
         request.counts[MEASURED] += len(rows)
         near = np.flatnonzero(distances <= job.found.limits[0])
-        wanted = request.k + job.found.ties.shape[1]
-        order = near[np.argsort(distances[near], kind="stable")[:wanted]]
+        order = near[np.argsort(distances[near], kind="stable")[: most_wanted(job.found)]]
         new = nothing_found(job.found.limits, len(order))
         new.distances[0], new.filled[0] = distances[order], len(order)
         new.rows[0] = rows[order] + np.int64(job.rules.first_row)
